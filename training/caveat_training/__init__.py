@@ -1,0 +1,1 @@
+"""Training, calibration and evaluation behind the `caveat` command. Nothing here is public."""
