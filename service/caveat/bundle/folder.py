@@ -1,0 +1,163 @@
+"""Finding, reading and writing a bundle's folder."""
+
+import hashlib
+import os
+import secrets
+import shutil
+from dataclasses import dataclass, field
+from importlib import resources
+from pathlib import Path
+from typing import Any
+
+import orjson
+from pydantic import ValidationError
+
+from caveat.bundle.calibration import CalibrationArrays
+from caveat.bundle.manifest import FORMAT_VERSION, Manifest
+from caveat.errors import BundleError, first_problem
+
+MANIFEST, GRAPH, ARRAYS, METRICS = "manifest.json", "model.onnx", "calibration.npz", "metrics.json"
+HASHED_FILES = (GRAPH, ARRAYS, METRICS)
+
+
+@dataclass(frozen=True)
+class Bundle:
+    manifest: Manifest
+    graph: bytes = field(repr=False)
+    arrays: CalibrationArrays = field(repr=False)
+    metrics: dict[str, Any] = field(default_factory=dict)
+    name: str = "unsaved"
+    version: str = "unsaved"
+
+
+def shipped_folder() -> Path:
+    return Path(str(resources.files("caveat_models")))
+
+
+def find_bundle(model: str | os.PathLike[str]) -> Path:
+    """The folder of a shipped name or of a path. A bundle at that path wins over a shipped one."""
+    path = Path(model).expanduser()
+    shipped = {manifest.parent.name: manifest.parent for manifest in shipped_folder().glob(f"*/{MANIFEST}")}
+    if str(model) in shipped and not (path / MANIFEST).exists():
+        return shipped[str(model)]
+    if not path.is_dir():
+        raise BundleError(
+            f'"{model}" is neither a bundle\'s folder nor a shipped model ({", ".join(sorted(shipped))})'
+        )
+    return path
+
+
+def read_bundle(folder: Path) -> Bundle:
+    """Read and check a bundle. Each file is read once, so what was checked is what is used."""
+    try:
+        document = _json_object(_read(folder, MANIFEST), MANIFEST)
+        manifest = _manifest(document)
+        files = {name: _verified(folder, name, manifest) for name in HASHED_FILES}
+        return Bundle(
+            manifest,
+            files[GRAPH],
+            _arrays(files[ARRAYS], manifest),
+            _json_object(files[METRICS], METRICS),
+            # Not resolve(): a link keeps its own name while what it points to changes.
+            name=Path(os.path.abspath(folder)).name,  # noqa: PTH100
+            version=_sha256(orjson.dumps(document, option=orjson.OPT_SORT_KEYS))[:12],
+        )
+    except BundleError as error:
+        raise BundleError(f"{folder}: {error}") from None
+
+
+def check_destination(folder: Path) -> None:
+    """Refuse a place where writing a bundle would fail, or destroy anything but an older bundle."""
+    if folder.exists():
+        if not folder.is_dir():
+            raise BundleError(f"{folder} is a file; a bundle needs a folder of its own")
+        if others := sorted({entry.name for entry in folder.iterdir()} - {MANIFEST, *HASHED_FILES}):
+            raise BundleError(f"{folder} holds other files ({others[0]}); a bundle needs a folder of its own")
+        if any(folder.iterdir()) and not (folder / MANIFEST).exists():
+            raise BundleError(f"{folder} is neither empty nor a bundle; choose another folder")
+    parent = next(parent for parent in folder.resolve().parents if parent.exists())
+    if not parent.is_dir() or not os.access(parent, os.W_OK):
+        raise BundleError(f"cannot write {folder}: {parent} is not a writable folder")
+
+
+def write_bundle(bundle: Bundle, folder: Path) -> Bundle:
+    """Write it whole or not at all, in place of any older one, and return it as it reads back."""
+    check_destination(folder)
+    files = {GRAPH: bundle.graph, ARRAYS: bundle.arrays.to_bytes(), METRICS: _json_text(bundle.metrics)}
+    hashes = {name: _sha256(content) for name, content in files.items()}
+    files[MANIFEST] = _json_text(bundle.manifest.model_dump(mode="json") | {"files": hashes})
+
+    target = folder.resolve()
+    # A server that watches the parent folder passes over names that start with a dot.
+    staging = target.with_name(f".{target.name}.{secrets.token_hex(4)}")
+    new, old = staging / "new", staging / "old"
+    try:
+        new.mkdir(parents=True)
+        for name, content in files.items():
+            with (new / name).open("wb") as file:
+                file.write(content)
+                file.flush()
+                os.fsync(file.fileno())
+        read_bundle(new)
+        if target.exists():
+            target.rename(old)
+        new.rename(target)
+    finally:
+        if old.exists() and not target.exists():
+            old.rename(target)
+        shutil.rmtree(staging, ignore_errors=True)
+    return read_bundle(folder)
+
+
+def _sha256(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
+
+
+def _json_text(document: dict[str, Any]) -> bytes:
+    style = orjson.OPT_INDENT_2 | orjson.OPT_APPEND_NEWLINE | orjson.OPT_SERIALIZE_NUMPY
+    return orjson.dumps(document, option=style)
+
+
+def _read(folder: Path, name: str) -> bytes:
+    try:
+        return (folder / name).read_bytes()
+    except OSError as error:
+        raise BundleError(f"cannot read {name}: {error.strerror}") from None
+
+
+def _json_object(content: bytes, name: str) -> dict[str, Any]:
+    try:
+        document = orjson.loads(content)
+    except orjson.JSONDecodeError as error:
+        raise BundleError(f"{name} is not valid JSON: {error}") from None
+    if not isinstance(document, dict):
+        raise BundleError(f"{name} must hold a JSON object")
+    return document
+
+
+def _manifest(document: dict[str, Any]) -> Manifest:
+    version = document.get("format_version")
+    if type(version) is not int:
+        raise BundleError(f"{MANIFEST} has no format_version, so this is not a Caveat bundle")
+    if version > FORMAT_VERSION:
+        raise BundleError(f"format_version {version} is newer than this release reads; upgrade Caveat")
+    try:
+        return Manifest.model_validate(document)
+    except ValidationError as error:
+        raise BundleError(f"{MANIFEST}: {first_problem(error)}") from None
+
+
+def _verified(folder: Path, name: str, manifest: Manifest) -> bytes:
+    if name not in manifest.files:
+        raise BundleError(f"{MANIFEST} has no SHA-256 for {name}")
+    content = _read(folder, name)
+    if _sha256(content) != manifest.files[name]:
+        raise BundleError(f"{name} does not match its SHA-256 checksum: it is damaged, edited or half copied")
+    return content
+
+
+def _arrays(content: bytes, manifest: Manifest) -> CalibrationArrays:
+    try:
+        return CalibrationArrays.from_bytes(content, manifest)
+    except Exception as error:  # NumPy and zipfile raise a dozen kinds of error for a malformed archive.
+        raise BundleError(f"{ARRAYS}: {error}") from None

@@ -1,0 +1,105 @@
+"""`manifest.json`: everything about a bundle but its weights and arrays."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, JsonValue, PositiveFloat, PositiveInt, model_validator
+
+from caveat.bundle.schema import ImageInput, Record, TableInput, require_distinct
+
+FORMAT_VERSION = 1
+
+TaskName = Literal["classification", "regression", "multi_regression", "depth"]
+Coverage = Literal["per-class", "overall"]
+Share = Annotated[float, Field(gt=0, lt=1)]
+
+
+class Target(Record):
+    """The network's output is (value − mean)/scale. For depth the value is the log of metres."""
+
+    name: str
+    unit: str | None = None
+    mean: float
+    scale: PositiveFloat
+
+
+class Defaults(Record):
+    confidence: Share = 0.9
+    false_alarm_rate: Share = 0.05
+
+
+class Origin(Record):
+    """Where the model came from."""
+
+    command: str = ""
+    seed: int = 0
+    credit: str = ""
+    description: str = ""
+
+
+class ModelSpec(Record):
+    """A model before calibration: what goes into its graph, and what the outputs mean."""
+
+    task: TaskName
+    method: str
+    input: TableInput | ImageInput = Field(discriminator="kind")
+    labels: tuple[str, ...] = ()
+    evidence: Literal["softplus", "exp", "relu"] = "softplus"
+    targets: tuple[Target, ...] = ()
+    example: dict[str, JsonValue] | None = Field(None, description="One input, as a request holds it")
+
+    @model_validator(mode="after")
+    def _outputs_suit_task(self) -> Self:
+        labels, targets = len(self.labels), len(self.targets)
+        fits, needs = {
+            "classification": (labels >= 2 and not targets, "two or more labels and no target"),
+            "regression": (targets == 1 and not labels, "one target and no labels"),
+            "multi_regression": (targets >= 2 and not labels, "two or more targets and no labels"),
+            "depth": (targets == 1 and not labels and self.input.kind == "image", "an image and one target"),
+        }[self.task]
+        if not fits:
+            raise ValueError(f"a {self.task} model needs {needs}")
+        require_distinct(self.labels, "label")
+        require_distinct((target.name for target in self.targets), "target")
+        return self
+
+
+class NoveltyPart(Record):
+    """One term of the OOD score: weight · softplus((value − centre)/spread).
+
+    The value is vacuity's log odds, or a distance measured on `source`: `input`, or an output of the graph.
+    """
+
+    kind: Literal["vacuity", "distance"]
+    source: str = ""
+    neighbours: PositiveInt = 1
+    unit_length: bool = False
+    centre: float = Field(0, ge=-1e100, le=1e100)
+    spread: float = Field(1, ge=1e-100)
+    weight: float = Field(1, gt=0, le=1e6)
+
+
+class CalibrationSpec(Record):
+    """How the arrays in `calibration.npz` were made."""
+
+    examples: PositiveInt = Field(description="How many labelled examples stand behind the scores")
+    score: Literal["one-minus-probability", "error-over-student-scale"]
+    coverage: Coverage = "overall"
+    novelty_score: Literal["softplus-sum"] = "softplus-sum"
+    novelty_parts: tuple[NoveltyPart, ...] = Field(min_length=1)
+
+
+class Manifest(ModelSpec):
+    format_version: Literal[1] = 1
+    calibration: CalibrationSpec
+    defaults: Defaults = Defaults()
+    origin: Origin = Origin()
+    files: dict[str, str] = Field({}, description="The SHA-256 of each other file")
+
+    @model_validator(mode="after")
+    def _calibration_suits_task(self) -> Self:
+        labelled = self.task == "classification"
+        if labelled != (self.calibration.score == "one-minus-probability"):
+            raise ValueError(f'a {self.task} model cannot use the score "{self.calibration.score}"')
+        if self.calibration.coverage == "per-class" and not labelled:
+            raise ValueError("only a classifier can have per-class coverage")
+        return self

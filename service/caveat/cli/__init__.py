@@ -1,0 +1,61 @@
+"""The `caveat` command."""
+
+import os
+import sys
+from importlib import import_module
+from typing import NoReturn
+
+import click
+
+from caveat.errors import CaveatError
+
+# Each module holds a click command of the same name, and is imported only when that is asked for.
+_COMMANDS = {
+    "serve": "caveat.cli.serve",
+    "predict": "caveat.cli.predict",
+    "train": "caveat_training.commands.train",
+    "calibrate": "caveat_training.commands.calibrate",
+    "evaluate": "caveat_training.commands.evaluate",
+    "reproduce": "caveat_training.commands.reproduce",
+}
+_TRAIN_EXTRA = {"torch", "onnx", "onnx_ir", "onnxscript", "transformers"}
+
+
+class _LazyGroup(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        return getattr(import_module(_COMMANDS[cmd_name]), cmd_name) if cmd_name in _COMMANDS else None
+
+
+@click.group(cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"], "show_default": True})
+@click.version_option(package_name="caveat")
+def caveat() -> None:
+    """Train and serve models whose every answer says how far it can be trusted."""
+
+
+def main() -> NoReturn:
+    """A user's mistake is one line on standard error and a non-zero exit."""
+    try:
+        sys.exit(caveat.main(prog_name="caveat", standalone_mode=False))
+    except click.exceptions.NoArgsIsHelpError as error:
+        error.show()
+        sys.exit(error.exit_code)
+    except click.ClickException as error:
+        _fail(error.format_message(), error.exit_code)
+    except click.Abort:
+        _fail("interrupted", 130)
+    except CaveatError as error:
+        _fail(str(error))
+    except OSError as error:
+        _fail(f"{os.fsdecode(error.filename)}: {error.strerror}" if error.filename else str(error))
+    except ModuleNotFoundError as error:
+        if (error.name or "").partition(".")[0] not in _TRAIN_EXTRA:
+            raise
+        _fail(f'this command needs {error.name}: in a checkout of Caveat, run pip install ".[train]"')
+
+
+def _fail(message: str, code: int = 1) -> NoReturn:
+    click.echo(f"error: {' '.join(message.split())}", err=True)
+    sys.exit(code)

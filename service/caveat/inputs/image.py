@@ -1,0 +1,90 @@
+"""Images to a uint8 tensor, from any form in which a caller holds them."""
+
+import io
+import os
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pybase64
+from PIL import Image
+
+from caveat.arrays import Pixels
+from caveat.bundle.schema import ImageInput
+from caveat.errors import InputError
+from caveat.inputs.batch import Batch
+from caveat.inputs.pixels import fit_image, open_image
+
+MAX_PIXELS = 64_000_000
+_FORM = 'this model takes {"image": "<base64 or data: URI>"}'
+
+
+class ImageEncoder:
+    dtype = np.uint8
+
+    def __init__(self, schema: ImageInput, max_pixels: int = MAX_PIXELS) -> None:
+        self._schema = schema
+        self._max_pixels = max_pixels
+        self.shape: tuple[int, ...] = (schema.height, schema.width, schema.channels)
+
+    def encode(self, inputs: Iterable[Any]) -> Batch:
+        images, sizes = [], []
+        for index, given in enumerate(inputs):
+            try:
+                pixels, size = self.read(given)
+            except InputError as error:
+                error.index, error.field = index, "image"
+                raise
+            images.append(pixels)
+            sizes.append(size)
+        return Batch(np.array(images, np.uint8).reshape(-1, *self.shape), [False] * len(sizes), sizes)
+
+    def read(self, given: Any) -> tuple[Pixels, tuple[int, int]]:
+        """One input's (H, W, C) pixels, and the upright image's own height and width."""
+        if isinstance(given, Mapping):
+            if "image" not in given:
+                raise InputError(f"is missing: {_FORM}")
+            if len(given) > 1:
+                other = next(str(key) for key in given if key != "image")
+                raise InputError(f"has the unknown key {other[:40]!r} beside it: {_FORM}")
+            given = from_base64(given["image"]) if isinstance(given["image"], str) else given["image"]
+        if isinstance(given, os.PathLike):
+            given = _file_content(Path(given))
+        if isinstance(given, bytes | bytearray | memoryview):
+            given = open_image(io.BytesIO(given), self._max_pixels, at_least=max(self.shape[:2]))
+        elif isinstance(given, np.ndarray):
+            given = from_array(given)
+        elif not isinstance(given, Image.Image):
+            raise InputError(f"{_FORM}, or in Python a Path, bytes, a Pillow image or a uint8 array")
+        return fit_image(given, self._schema)
+
+
+def from_base64(text: str) -> bytes:
+    """Strict but for line breaks and padding: a decoder that skips junk would answer for a damaged image."""
+    if text[:5].lower() == "data:":
+        header, _, text = text.partition(",")
+        if not header.lower().endswith(";base64"):
+            raise InputError("a data: URI must be base64-encoded")
+    elif "://" in text[:12]:
+        raise InputError("is a URL, and the service never fetches one: send the file as base64")
+    try:
+        packed = text.encode("ascii").translate(bytes.maketrans(b"-_", b"+/"), b" \t\r\n")
+        return pybase64.b64decode(packed + b"=" * (-len(packed) % 4), validate=True)
+    except ValueError:
+        raise InputError("is not valid base64") from None
+
+
+def from_array(pixels: np.ndarray[Any, Any]) -> Image.Image:
+    if pixels.ndim == 3 and pixels.shape[2] == 1:
+        pixels = pixels[:, :, 0]
+    if pixels.dtype != np.uint8 or pixels.ndim < 2 or pixels.shape[2:] not in [(), (3,), (4,)]:
+        raise InputError(f"an array must be uint8, H×W or H×W×3, not {pixels.dtype} {pixels.shape}")
+    return Image.fromarray(pixels)
+
+
+def _file_content(path: Path) -> bytes:
+    try:
+        return path.read_bytes()
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from None

@@ -1,0 +1,93 @@
+"""An image file as people have it, to upright 8-bit pixels of the model's size."""
+
+import io
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import IO
+
+import numpy as np
+import pillow_heif
+from PIL import ExifTags, Image, ImageCms, ImageOps, UnidentifiedImageError
+
+from caveat.arrays import Pixels
+from caveat.bundle.schema import ImageInput
+from caveat.errors import InputError, LimitError
+
+pillow_heif.register_heif_opener(thumbnails=False, depth_images=False, aux_images=False)
+
+FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "HEIF", "TIFF", "BMP", "GIF")
+_FULL_SIZE = "caveat_full_size"
+_QUARTER_TURNS = (5, 6, 7, 8)
+
+
+def open_image(file: IO[bytes], max_pixels: int, at_least: int | None = None) -> Image.Image:
+    """Read the header, and refuse an image that is too large before any of it is decoded.
+
+    A JPEG is set to decode at a reduced size, many times faster, that keeps twice `at_least` on each side.
+    """
+    too_large = LimitError(f"is larger than the limit of {max_pixels / 1e6:g} megapixels")
+    with _decoding():
+        try:
+            image = Image.open(file, formats=FORMATS)
+        except Image.DecompressionBombError:
+            raise too_large from None
+        if image.width * image.height > max_pixels:
+            raise too_large
+        if at_least and image.format in ("JPEG", "MPO"):
+            image.info[_FULL_SIZE] = image.size
+            image.draft(None, (2 * at_least, 2 * at_least))
+    return image
+
+
+def fit_image(image: Image.Image, schema: ImageInput) -> tuple[Pixels, tuple[int, int]]:
+    """The whole image, squeezed and never cropped, as (H, W, C); and its own upright height and width."""
+    if not image.width or not image.height:
+        raise InputError("has no pixels")
+    with _decoding():
+        # Loading comes first: it is what turns a TIFF upright, and finds a PNG's trailing EXIF.
+        image.load()
+        width, height = image.info.get(_FULL_SIZE, image.size)
+        orientation = image.getexif().get(ExifTags.Base.Orientation, 1)
+        if orientation != 1:
+            image = ImageOps.exif_transpose(image)
+        small = _resizable(image).resize((schema.width, schema.height), Image.Resampling.BILINEAR)
+        small = _opaque(small).convert("L" if schema.channels == 1 else "RGB")
+    pixels = np.asarray(small).reshape(schema.height, schema.width, schema.channels)
+    return pixels, (width, height) if orientation in _QUARTER_TURNS else (height, width)
+
+
+@contextmanager
+def _decoding() -> Iterator[None]:
+    try:
+        yield
+    except InputError:
+        raise
+    except UnidentifiedImageError:
+        raise InputError(f"is not an image file in a known format ({', '.join(FORMATS)})") from None
+    except Exception as error:  # Each decoder has its own errors for a damaged file.
+        raise InputError("is a damaged or truncated image file") from error
+
+
+def _resizable(image: Image.Image) -> Image.Image:
+    """In a mode with 8 bits a channel and no palette."""
+    if image.mode.startswith("I;16"):
+        # convert() would clip at 255.
+        return Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+    if image.mode in ("I", "F"):
+        raise InputError("has 32-bit pixels, whose range is unknown: save it with 8 or 16 bits")
+    mode = "RGBA" if image.has_transparency_data else image.mode if image.mode in ("L", "CMYK") else "RGB"
+    return image if image.mode == mode else image.convert(mode)
+
+
+def _opaque(image: Image.Image) -> Image.Image:
+    """As it would look on white paper."""
+    if image.mode == "RGBA":
+        return Image.alpha_composite(Image.new("RGBA", image.size, "white"), image)
+    if image.mode == "CMYK" and (profile := image.info.get("icc_profile")):
+        inks = ImageCms.ImageCmsProfile(io.BytesIO(profile))
+        if inks.profile.xcolor_space == "CMYK":
+            return (
+                ImageCms.profileToProfile(image, inks, ImageCms.createProfile("sRGB"), outputMode="RGB")
+                or image
+            )
+    return image

@@ -1,0 +1,48 @@
+"""`caveat.load`: a model in this process."""
+
+import os
+from collections.abc import Iterable, Mapping
+from typing import Any, Literal
+
+from caveat.bundle import find_bundle, read_bundle
+from caveat.errors import InputError
+from caveat.predictor import Predictor
+from caveat.results import Result
+
+
+class Model:
+    """A loaded bundle, as `load` returns it. Safe to share between threads."""
+
+    def __init__(self, predictor: Predictor) -> None:
+        self._predictor = predictor
+        self.name: str = predictor.bundle.name
+        self.version: str = predictor.bundle.version
+        self.task: str = predictor.manifest.task
+
+    def __repr__(self) -> str:
+        return f"<caveat.Model {self.name} {self.version}: {self.task}>"
+
+    def predict(
+        self,
+        inputs: Iterable[Any],
+        *,
+        confidence: float | None = None,
+        false_alarm_rate: float | None = None,
+        maps: bool | Iterable[str] = True,
+        map_size: Literal["model", "input"] = "model",
+    ) -> list[Result]:
+        """One result for each input, in order. The options are those of `POST /predict`."""
+        if isinstance(inputs, Mapping | str | bytes) or not isinstance(inputs, Iterable):
+            raise InputError("must be a list; for one input, pass [input]", field="inputs")
+        options = self._predictor.options(confidence, false_alarm_rate, maps, map_size)
+        return self._predictor.predict(list(inputs), options)
+
+
+def load(
+    model: str | os.PathLike[str],
+    *,
+    device: Literal["auto", "cpu", "cuda"] = "auto",
+    threads: int | None = None,
+) -> Model:
+    """Load a shipped model by its name, or a bundle by its path."""
+    return Model(Predictor(read_bundle(find_bundle(model)), device, threads))

@@ -1,0 +1,60 @@
+"""A label, with the set of labels that holds the truth."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from caveat.arrays import Floats
+from caveat.results import ClassificationResult, Result
+from caveat.tasks.base import Options, Task, shared_fields
+from caveat.uncertainty.conformal import label_sets
+from caveat.uncertainty.dirichlet import Dirichlet
+
+
+class Classification(Task[Dirichlet]):
+    def suits(self, shape: tuple[int, ...]) -> bool:
+        return shape == (len(self.spec.labels),)
+
+    def opinion(self, raw: Floats) -> Dirichlet:
+        return Dirichlet.from_raw(raw, self.spec.evidence)
+
+    def vacuity(self, opinion: Dirichlet) -> Floats:
+        return opinion.vacuity
+
+    def places(self, truths: Sequence[str]) -> list[int]:
+        """Where each label stands among the model's."""
+        place = {label: at for at, label in enumerate(self.spec.labels)}
+        return [place[truth] for truth in truths]
+
+    def scores(self, opinion: Dirichlet, truths: Sequence[str]) -> Floats:
+        return 1 - opinion.probabilities[range(len(truths)), self.places(truths)]
+
+    def results(
+        self,
+        opinion: Dirichlet,
+        options: Sequence[Options],
+        p_values: Sequence[float],
+        sizes: Sequence[tuple[int, int]],
+    ) -> list[Result]:
+        labels = self.spec.labels
+        thresholds = np.array([asked.threshold for asked in options]).reshape(len(options), -1)
+        members = label_sets(opinion.probabilities, thresholds).tolist()
+        # By evidence, which still orders the labels where it is too small to move their probabilities.
+        order = np.argsort(-opinion.evidence, axis=1, kind="stable").tolist()
+        probabilities = opinion.probabilities.tolist()
+        numbers = np.array([*opinion.variances(), opinion.vacuity, opinion.dissonance()]).T.tolist()
+        results: list[Result] = []
+        for at, (aleatoric, epistemic, vacuity, dissonance) in enumerate(numbers):
+            chosen = [labels[label] for label in order[at] if members[at][label]]
+            results.append(
+                ClassificationResult(
+                    prediction=chosen[0],
+                    prediction_set=chosen,
+                    probabilities=dict(zip(labels, probabilities[at], strict=True)),
+                    aleatoric_variance=aleatoric,
+                    epistemic_variance=epistemic,
+                    dissonance=dissonance,
+                    **shared_fields(vacuity, p_values[at], options[at], torn=len(chosen) > 1),
+                )
+            )
+        return results

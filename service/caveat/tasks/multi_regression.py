@@ -1,0 +1,70 @@
+"""Several numbers, with intervals that hold all of them at once."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from caveat.arrays import Floats
+from caveat.bundle.manifest import ModelSpec
+from caveat.results import Interval, MultiRegressionResult, Result
+from caveat.tasks.base import Options, Task, shared_fields
+from caveat.uncertainty.niw import NIW, raw_width
+
+
+class MultiRegression(Task[NIW]):
+    def __init__(self, spec: ModelSpec) -> None:
+        super().__init__(spec)
+        self._names = [target.name for target in spec.targets]
+        self._means = np.array([target.mean for target in spec.targets])
+        self._units = np.array([target.scale for target in spec.targets])
+
+    def suits(self, shape: tuple[int, ...]) -> bool:
+        return shape == (raw_width(len(self._names)),)
+
+    def opinion(self, raw: Floats) -> NIW:
+        return NIW.from_raw(raw, len(self._names))
+
+    def vacuity(self, opinion: NIW) -> Floats:
+        return opinion.vacuity
+
+    def predictive(self, opinion: NIW) -> tuple[Floats, Floats]:
+        """Each target's Student-t location and scale in its own units, each (N, n)."""
+        return self._means + self._units * opinion.mean, self._units * opinion.scale
+
+    def scores(self, opinion: NIW, truths: Sequence[Sequence[float]]) -> Floats:
+        """The worst target's. NaN where a target is missing, since the worst is then unknown."""
+        location, scale = self.predictive(opinion)
+        scores: Floats = (np.abs(np.asarray(truths, float) - location) / scale).max(axis=1)
+        return scores
+
+    def results(
+        self,
+        opinion: NIW,
+        options: Sequence[Options],
+        p_values: Sequence[float],
+        sizes: Sequence[tuple[int, int]],
+    ) -> list[Result]:
+        location, scale = self.predictive(opinion)
+        reach = scale * np.array([asked.threshold for asked in options])[:, None]
+        aleatoric, epistemic = (part * np.outer(self._units, self._units) for part in opinion.covariances())
+        return [
+            MultiRegressionResult(
+                prediction=self._named(location[at]),
+                interval=Interval(
+                    self._named(location[at] - reach[at]), self._named(location[at] + reach[at])
+                ),
+                aleatoric_variance=self._named(aleatoric[at].diagonal()),
+                epistemic_variance=self._named(epistemic[at].diagonal()),
+                aleatoric_covariance=self._named_rows(aleatoric[at]),
+                epistemic_covariance=self._named_rows(epistemic[at]),
+                dissonance=None,
+                **shared_fields(vacuity, p_values[at], options[at]),
+            )
+            for at, vacuity in enumerate(opinion.vacuity.tolist())
+        ]
+
+    def _named(self, values: Floats) -> dict[str, float]:
+        return dict(zip(self._names, values.tolist(), strict=True))
+
+    def _named_rows(self, matrix: Floats) -> dict[str, dict[str, float]]:
+        return dict(zip(self._names, map(self._named, matrix), strict=True))

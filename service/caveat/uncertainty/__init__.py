@@ -1,0 +1,1 @@
+"""The mathematics: pure NumPy on arrays, finished in float64."""
