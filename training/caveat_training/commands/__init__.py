@@ -1,0 +1,1 @@
+"""The commands that `caveat` loads lazily. Each imports torch only once it runs."""

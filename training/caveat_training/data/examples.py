@@ -1,0 +1,50 @@
+"""Labelled data in the form that the served model takes."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, overload
+
+from caveat.arrays import Integers
+
+
+class Lazy(Sequence[Any]):
+    """Items that are made when they are read, so that a folder need not fit in memory."""
+
+    def __init__(self, keys: Sequence[Any], make: Callable[[Any], Any]) -> None:
+        self._keys, self._make = keys, make
+
+    def __len__(self) -> int:
+        return len(self._keys)
+
+    @overload
+    def __getitem__(self, at: int) -> Any: ...
+    @overload
+    def __getitem__(self, at: slice) -> "Lazy": ...
+    def __getitem__(self, at: int | slice) -> Any:
+        return Lazy(self._keys[at], self._make) if isinstance(at, slice) else self._make(self._keys[at])
+
+
+@dataclass(frozen=True)
+class Examples:
+    inputs: Sequence[Any]
+    """What `Predictor.prepare` takes: rows, paths, Pillow images or arrays."""
+    truths: Sequence[Any]
+    """Labels; numbers; a sequence of numbers each, NaN where missing; or maps in metres, 0 for no reading."""
+    names: Sequence[str]
+    """How a person finds each one: a file's name, or "row 12"."""
+    groups: Integers | None = None
+    """Examples with one number are near copies, and stay on one side of every split."""
+
+    def __len__(self) -> int:
+        return len(self.inputs)
+
+    def take(self, rows: Integers | Sequence[int]) -> "Examples":
+        keys = [int(row) for row in rows]
+        inputs, truths, names = (
+            Lazy(keys, column.__getitem__) for column in (self.inputs, self.truths, self.names)
+        )
+        return Examples(inputs, truths, names, None if self.groups is None else self.groups[keys])
+
+    def chunks(self, size: int) -> Iterator["Examples"]:
+        for start in range(0, len(self), size):
+            yield self.take(range(start, min(start + size, len(self))))

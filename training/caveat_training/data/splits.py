@@ -1,0 +1,135 @@
+"""Which examples train, which steer training, which calibrate, and which judge the result."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from caveat.arrays import Flags, Integers
+from caveat.bundle.manifest import Defaults
+from caveat.errors import CaveatError
+from caveat.uncertainty.conformal import examples_needed
+from caveat_training.job import Job
+from caveat_training.progress import say, warn
+
+# Calibration takes at most one example in three, of the whole and of a class.
+_SPARE = 3
+# Examples of one group are near copies, so the promises rest on how many groups calibrate.
+_CALIBRATION_GROUPS = 25
+
+
+@dataclass(frozen=True)
+class Split:
+    """Row numbers, in order. Calibration rows are used for nothing else, early stopping included."""
+
+    train: Integers
+    validation: Integers
+    calibration: Integers
+    held_out: Integers
+    """Empty where the job brings its own test data."""
+
+
+def calibration_needed(defaults: Defaults) -> int:
+    """The fewest calibration examples that support both promises."""
+    return max(examples_needed(defaults.confidence), examples_needed(1 - defaults.false_alarm_rate))
+
+
+def split(
+    count: int,
+    job: Job,
+    labels: Sequence[str] | None = None,
+    groups: Integers | None = None,
+    complete: Flags | None = None,
+) -> Split:
+    """Split `count` examples at random, and say how. Refuses data that is too small for the promises.
+
+    Each of `labels` is spread evenly over the parts, and each of `groups` stays whole. Only `complete`
+    examples count for calibration: a row with an empty target cannot show that all its targets are covered.
+    """
+    complete = np.ones(count, bool) if complete is None else complete
+    needed = calibration_needed(job.defaults)
+    _require_enough(count, int(complete.sum()), needed, job.defaults)
+    names, classes = np.unique(np.zeros(count) if labels is None else np.array(labels), return_inverse=True)
+    apart = labels is not None and job.coverage_for(len(names)) == "per-class"
+    each = examples_needed(job.defaults.confidence) if apart else 0
+
+    _, units = np.unique(np.arange(count) if groups is None else groups, return_inverse=True)
+    sizes, usable = np.bincount(units), np.bincount(units, complete)
+    queue, reserved = _queue(units, classes, each, np.random.default_rng(job.origin.seed))
+    parts = np.zeros(len(sizes), int)
+    wanted = [
+        (max(needed, min(0.15 * count, 1000 + 0.08 * count)), usable),
+        (min(0.1 * count, 500 + 0.025 * count), sizes),
+        (0 if job.test else min(0.1 * count, 500 + 0.05 * count), sizes),
+    ]
+    for part, (rows, weights) in enumerate(wanted, 1):
+        if rows:
+            waiting = queue[(parts[queue] == 0) & (weights[queue] > 0)]
+            taken = int(np.searchsorted(np.cumsum(weights[waiting]), round(rows))) + 1
+            if part == 1:
+                grouped = min(_CALIBRATION_GROUPS, len(sizes) // 4) if groups is not None else 0
+                taken = max(taken, reserved, grouped)
+            parts[waiting[:taken]] = part
+
+    train, calibration, validation, held_out = (np.flatnonzero(parts[units] == part) for part in range(4))
+    if len(train) < count / 5:
+        raise CaveatError(
+            f"the examples form {len(sizes)} groups, the largest with {sizes.max()} of the {count}: too few to "
+            "keep whole and still train, validate and calibrate. Use ten or more groups of similar size"
+        )
+    say(
+        f"split: {len(train):,} to train, {len(validation):,} to validate, {len(calibration):,} to calibrate"
+        + (f", {len(held_out):,} held out for the summary" if len(held_out) else "")
+    )
+    if apart:
+        _report_rare_classes(names.tolist(), classes, calibration, each)
+    return Split(train, validation, calibration, held_out)
+
+
+def _require_enough(count: int, complete: int, needed: int, defaults: Defaults) -> None:
+    promises = (
+        f"a confidence of {defaults.confidence:g} and a false-alarm rate of {defaults.false_alarm_rate:g}"
+    )
+    if count < _SPARE * needed:
+        raise CaveatError(
+            f"{count} examples are too few: {promises} need at least {_SPARE * needed}, of which {needed} "
+            "calibrate. Add data, lower --confidence or raise --false-alarm-rate"
+        )
+    if complete < needed:
+        raise CaveatError(f"{complete} rows have every target: {promises} need at least {needed} such rows")
+
+
+def _queue(
+    units: Integers, classes: Integers, each: int, random: np.random.Generator
+) -> tuple[Integers, int]:
+    """The units in an order of which every stretch holds the classes in proportion.
+
+    At its head stand the units that give each class, where it can spare them, `each` calibration examples;
+    their number is returned too. A class's last unit goes to the very end, so that it trains.
+    """
+    sizes, class_sizes = np.bincount(units), np.bincount(classes)
+    # A unit with several classes counts as its rarest.
+    strata = np.zeros(len(sizes), int)
+    commonest_first = np.argsort(-class_sizes[classes], kind="stable")
+    strata[units[commonest_first]] = classes[commonest_first]
+    own = np.bincount(units, classes == strata[units])
+    places = np.zeros(len(sizes))
+    for stratum in np.unique(strata):
+        members = random.permutation(np.flatnonzero(strata == stratum))
+        places[members] = (np.arange(len(members)) + random.random()) / len(members)
+        if class_sizes[stratum] >= _SPARE * each:
+            places[members[np.cumsum(own[members]) - own[members] < each]] = -1
+        places[members[-1]] = 1
+    return np.argsort(places, kind="stable"), int((places < 0).sum())
+
+
+def _report_rare_classes(names: list[str], classes: Integers, calibration: Integers, each: int) -> None:
+    totals, calibrating = np.bincount(classes), np.bincount(classes[calibration], minlength=len(names))
+    for name, total, has in zip(names, totals, calibrating, strict=True):
+        if has < each:
+            lacks = f"{_SPARE * each - total} more" if total < _SPARE * each else "examples from more groups"
+            warn(
+                f'the class "{name}" is too rare for its own promise: it has {total} examples and needs {lacks}. '
+                "As it is, it will be in every prediction set. You can add examples, merge it with another "
+                "class, lower --confidence, or pass --coverage overall"
+            )

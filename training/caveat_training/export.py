@@ -1,0 +1,69 @@
+"""A trained network to an ONNX graph, checked against torch on real inputs."""
+
+import logging
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import onnx
+import torch
+from torch import nn
+
+from caveat.arrays import Array
+from caveat.errors import CaveatError
+from caveat.runtime import INPUT, Runtime
+
+OPSET = 20
+
+
+def export(network: nn.Module, sample: Array, outputs: Sequence[str]) -> bytes:
+    """`network` maps a batch like `sample` to a tuple of float32 tensors, named by `outputs`.
+
+    `sample` is two or more encoded inputs: with one, the exporter would freeze the batch size.
+    """
+    network = network.cpu().eval()
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    with warnings.catch_warnings(action="ignore"):
+        program = torch.onnx.export(
+            network,
+            (torch.tensor(sample[:2]),),
+            input_names=[INPUT],
+            output_names=list(outputs),
+            dynamic_shapes=({0: torch.export.Dim("batch")},),
+            opset_version=OPSET,
+            verbose=False,
+        )
+    assert program is not None
+    model = program.model_proto
+    _drop_provenance(model)
+    graph: bytes = model.SerializeToString()
+    check_parity(network, graph, sample, outputs)
+    return graph
+
+
+def check_parity(
+    network: nn.Module, graph: bytes, sample: Array, outputs: Sequence[str], tolerance: float = 1e-3
+) -> None:
+    """The graph must agree with torch, in a batch and alone, to `tolerance` of each output's size."""
+    runtime = Runtime(graph, sample.shape[1:], sample.dtype.type, "cpu", torch.get_num_threads())
+    with torch.no_grad():
+        expected = network(torch.tensor(sample))
+    for count in (len(sample), 1):
+        found = runtime.run(sample[:count])
+        for name, tensor in zip(outputs, expected, strict=True):
+            reference = tensor.numpy()
+            gap = np.abs(found[name] - reference[:count]).max() / max(np.abs(reference).max(), 1)
+            if not gap <= tolerance:
+                raise CaveatError(
+                    f'the exported graph disagrees with torch: "{name}" is off by {gap:.2g} of its size'
+                )
+
+
+def _drop_provenance(model: onnx.ModelProto) -> None:
+    """The exporter records stack traces, which hold the paths of the machine that trained."""
+    graph = model.graph
+    parts: list[Any] = [model, graph, *graph.node, *graph.input, *graph.output, *graph.value_info]
+    for part in (*parts, *graph.initializer):
+        del part.metadata_props[:]
+        part.doc_string = ""
