@@ -1,0 +1,68 @@
+"""`caveat reproduce`."""
+
+from dataclasses import asdict
+from importlib import import_module
+from pathlib import Path
+from typing import Literal
+
+import click
+import orjson
+
+from caveat_training.experiments.catalogue import EXPERIMENTS
+from caveat_training.progress import say
+
+
+@click.command()
+@click.argument("experiment", type=click.Choice(list(EXPERIMENTS)), required=False, metavar="[EXPERIMENT]")
+@click.option(
+    "--data",
+    type=click.Path(exists=True, file_okay=False, path_type=Path),
+    help="A folder of public data sets.",
+)
+@click.option(
+    "--out",
+    type=click.Path(file_okay=False, path_type=Path),
+    default="reproduced",
+    help="For figures, tables and the networks that experiments share.",
+)
+@click.option("--quick", is_flag=True, help="Check in seconds that it runs. With no --data, on made-up data.")
+@click.option("--full", is_flag=True, help="The papers' sizes, for a GPU. The default suits one CPU core.")
+@click.option("--seed", type=click.IntRange(0, 2**32), default=0)
+@click.option("--device", type=click.Choice(["auto", "cpu", "cuda"]), default="auto")
+def reproduce(
+    experiment: str | None, data: Path | None, out: Path, quick: bool, full: bool, seed: int, device: str
+) -> None:
+    """Run an experiment of the UR-ERN or the WENN paper. With no name, list them."""
+    if experiment is None:
+        click.echo(_listing())
+        return
+    if quick and full:
+        raise click.UsageError("give --quick or --full, not both")
+    from caveat_training.experiments.setup import Setup
+
+    scale: Literal["quick", "small", "full"] = "quick" if quick else "full" if full else "small"
+    setup = Setup(experiment, out, data, scale, seed, device)
+    folder = setup.folder  # An unwritable --out fails here, before the training.
+    tables = import_module(f"caveat_training.experiments.{experiment.replace('-', '_')}").run(setup)
+
+    caveat = (
+        "\nA quick run only shows that the experiment works: do not quote its figures.\n" if quick else ""
+    )
+    heading = f"# {experiment}: {EXPERIMENTS[experiment].summary}\n\nScale: {scale}. Seed: {seed}.\n{caveat}"
+    text = "\n".join([heading, *(table.markdown() for table in tables)])
+    (folder / "results.md").write_text(text, encoding="utf-8")
+    results = {"scale": scale, "seed": seed, "tables": [asdict(table) for table in tables]}
+    (folder / "results.json").write_bytes(
+        orjson.dumps(results, option=orjson.OPT_INDENT_2 | orjson.OPT_SERIALIZE_NUMPY)
+    )
+    click.echo(text)
+    say(f"tables and figures are in {folder}")
+
+
+def _listing() -> str:
+    lines = [
+        f"{name:<14}{entry.paper:<8}{entry.summary}{'  [--data]' if entry.data else ''}"
+        for name, entry in EXPERIMENTS.items()
+    ]
+    sources = dict.fromkeys(source for entry in EXPERIMENTS.values() for source in entry.data)
+    return "\n".join([*lines, "", "--data is a folder that holds:", *(f"  {source}" for source in sources)])
