@@ -1,0 +1,49 @@
+"""What a user can say about a file that does not speak for itself."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, fields
+from functools import wraps
+from typing import Any, Literal
+
+import click
+
+DecimalMark = Literal["point", "comma"]
+DateOrder = Literal["day-first", "month-first"]
+
+
+@dataclass(frozen=True)
+class Reading:
+    decimal: DecimalMark | None = None
+    dates: DateOrder | None = None
+    encoding: str | None = None
+    sheet: str | None = None
+
+
+_OPTIONS = [
+    click.option(
+        "--decimal",
+        type=click.Choice(["point", "comma"]),
+        help="A table's decimal mark, where 1,234 could be read both ways.",
+    ),
+    click.option(
+        "--dates",
+        type=click.Choice(["day-first", "month-first"]),
+        help="The order in a table's dates, where 01/02/2024 could be read both ways.",
+    ),
+    click.option("--encoding", help="Of a text table that is not Unicode, such as cp1252."),
+    click.option("--sheet", help="Of a workbook in which several sheets have the columns."),
+]
+
+
+def reading_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    """Adds the flags of a command that reads tables, and hands them over as one argument, `reading`."""
+
+    @wraps(command)
+    def with_reading(**given: Any) -> Any:
+        reading = Reading(**{field.name: given.pop(field.name) for field in fields(Reading)})
+        return command(reading=reading, **given)
+
+    decorated: Callable[..., Any] = with_reading
+    for option in reversed(_OPTIONS):
+        decorated = option(decorated)
+    return decorated
