@@ -1,0 +1,134 @@
+"""One pass over labelled examples, and over any unfamiliar ones, to everything that is said about a bundle."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from caveat.bundle.manifest import TaskName
+from caveat.errors import CaveatError
+from caveat.network import Observation
+from caveat.predictor import Predictor
+from caveat.tasks import Options
+from caveat.uncertainty.novelty import p_values
+from caveat_training.calibration.observe import observe
+from caveat_training.data.examples import Examples
+from caveat_training.evaluate import wording
+from caveat_training.evaluate.depth import DepthJudge
+from caveat_training.evaluate.judge import Columns, Findings, Judge, field_of
+from caveat_training.evaluate.labels import LabelJudge
+from caveat_training.evaluate.metrics import auroc
+from caveat_training.evaluate.numbers import NumberJudge
+from caveat_training.evaluate.promises import Promises, check_promises
+
+_JUDGES: dict[TaskName, type[Judge]] = {
+    "classification": LabelJudge,
+    "regression": NumberJudge,
+    "multi_regression": NumberJudge,
+    "depth": DepthJudge,
+}
+
+
+@dataclass(frozen=True)
+class Assessment:
+    judge: Judge
+    examples: Examples
+    columns: Columns
+    """The judge's, with each example's `novelty` score, `vacuity`, and whether it was `flagged`."""
+    unfamiliar: dict[str, Columns]
+    """Those three for each OOD set."""
+    findings: Findings
+    promises: Promises
+
+    @cached_property
+    def metrics(self) -> dict[str, Any]:
+        """The headline figures, as `metrics.json` holds them. The same data always gives the same ones."""
+        options = self.judge.options
+        figures = {
+            "examples": len(self.examples),
+            "confidence": options.confidence,
+            "coverage": self.promises.coverage.found.value,
+            "coverage_holds": self.promises.coverage_holds,
+            "false_alarm_rate": options.false_alarm_rate,
+            "false_alarms": self.columns["flagged"].mean(),
+            "false_alarms_hold": self.promises.unflagged.holds,
+            **self.findings.figures,
+        }
+        if self.unfamiliar:
+            figures["ood"] = {
+                name: {
+                    "examples": len(found["flagged"]),
+                    "flagged": found["flagged"].mean(),
+                    "auroc": auroc(self.columns["novelty"], found["novelty"]),
+                    "vacuity_auroc": auroc(self.columns["vacuity"], found["vacuity"]),
+                }
+                for name, found in self.unfamiliar.items()
+            }
+        return {name: _rounded(value) for name, value in figures.items()}
+
+    def sentences(self) -> list[str]:
+        return wording.sentences(self.judge, self.promises, self.metrics)
+
+    def summary(self) -> str:
+        """Whether the promises hold, in plain sentences, and then the figures as a table."""
+        return wording.page(self.sentences(), wording.figure_rows(self.metrics))
+
+
+def assess(
+    predictor: Predictor,
+    examples: Examples,
+    ood: Mapping[str, Examples] | None = None,
+    confidence: float | None = None,
+    false_alarm_rate: float | None = None,
+) -> Assessment:
+    """`ood` holds sets of unfamiliar inputs by name; their truths are never read."""
+    options = predictor.options(confidence, false_alarm_rate, ["prediction", "interval"], "input")
+    for name, inputs in [("the data", examples), *(ood or {}).items()]:
+        if not len(inputs):
+            raise CaveatError(f"{name} holds no examples")
+    judge = _JUDGES[predictor.manifest.task](predictor, options, len(examples))
+    columns = _joined(_judged(judge, examples))
+    if np.isnan(columns["covered"]).all():
+        raise CaveatError("no example has a complete truth, so there is nothing to judge the model by")
+    groups = np.arange(len(examples)) if examples.groups is None else examples.groups
+    unfamiliar = {
+        name: _joined(
+            _alarms(predictor, options, seen) for _, _, seen in observe(predictor.network, inputs, "OOD set")
+        )
+        for name, inputs in (ood or {}).items()
+    }
+    findings = judge.findings(columns, groups)
+    promises = check_promises(judge, columns, findings, groups)
+    return Assessment(judge, examples, columns, unfamiliar, findings, promises)
+
+
+def _judged(judge: Judge, examples: Examples) -> Iterator[Columns]:
+    predictor = judge.predictor
+    for chunk, _, seen in observe(predictor.network, examples, "evaluating"):
+        truths: Sequence[Any] = list(chunk.truths)
+        results = predictor.conclude(seen, [judge.options] * len(chunk), judge.sizes(truths))
+        alarms = _alarms(predictor, judge.options, seen) | {"flagged": field_of(results, "ood")}
+        yield alarms | judge.columns(seen.opinion, results, truths)
+
+
+def _alarms(predictor: Predictor, options: Options, seen: Observation) -> Columns:
+    """The score is kept beside the flag, since p-values tie beyond the last calibration score."""
+    novelty = predictor.novelty(seen)
+    flagged = p_values(novelty, predictor.bundle.arrays.novelty) <= options.false_alarm_rate
+    return {"novelty": novelty, "vacuity": seen.vacuity, "flagged": flagged}
+
+
+def _joined(batches: Iterable[Columns]) -> Columns:
+    parts = list(batches)
+    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
+
+def _rounded(value: Any) -> Any:
+    """Six digits, as plain Python numbers. What overflowed becomes null."""
+    if isinstance(value, dict):
+        return {name: _rounded(inner) for name, inner in value.items()}
+    if isinstance(value, float | np.floating):
+        return float(f"{value:.6g}") if np.isfinite(value) else None
+    return value

@@ -1,0 +1,63 @@
+"""How far a measured share can be from the true one, and whether it contradicts a promise."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import betaincinv, betaln, ndtri, stdtrit
+
+from caveat.arrays import Array, Integers
+
+# A sound bundle is called broken about this often, for each promise.
+SIGNIFICANCE = 0.01
+# However evenly photos are covered, one photo's pixels count as no more independent trials than this.
+_MOST_TRIALS = 50
+
+
+@dataclass(frozen=True)
+class Share:
+    value: float
+    examples: int
+    trials: float
+    """How many independent yes-or-no trials would measure it as well."""
+
+    @property
+    def bounds(self) -> tuple[float, float]:
+        """The 95% interval of Clopper and Pearson."""
+        hits, misses = self.value * self.trials, (1 - self.value) * self.trials
+        low = betaincinv(hits, misses + 1, 0.025) if hits else 0
+        high = betaincinv(hits + 1, misses, 0.975) if misses else 1
+        return float(low), float(high)
+
+
+def measure_share(outcomes: Array, groups: Integers, owners: Integers | None = None) -> Share:
+    """The mean of `outcomes`, each from 0 to 1, where those of one group rise and fall together.
+
+    Several outcomes of one example (a photo's pixels) have the same number in `owners`. The effective number
+    of trials is Korn and Graubard's (1998): p(1 − p) over the variance of the mean that the groups show.
+    """
+    examples = len(outcomes) if owners is None else len(np.unique(owners))
+    value = float(outcomes.mean())
+    _, places = np.unique(groups, return_inverse=True)
+    count = int(places.max()) + 1
+    binary = owners is None and np.isin(outcomes, (0, 1)).all()
+    if count == 1 or value in (0, 1) or (binary and count == examples):
+        return Share(value, examples, count)
+    variance = np.square(np.bincount(places, outcomes - value)).sum() / len(outcomes) ** 2
+    variance *= count / (count - 1) * (stdtrit(count - 1, 0.975) / ndtri(0.975)) ** 2
+    most = examples if binary else _MOST_TRIALS * examples
+    return Share(value, examples, float(np.clip(value * (1 - value) / max(variance, 1e-300), count, most)))
+
+
+def lowest_plausible(promise: float, found: Share, calibrated: int, comparisons: int = 1) -> float:
+    """The lowest share that a bundle which keeps `promise` plausibly shows on these examples.
+
+    One bundle's true share is a draw from a Beta distribution that its `calibrated` examples set, so the
+    count of hits is beta-binomial. The calibration examples are taken to be grouped as these are.
+    """
+    trials = max(round(found.trials), 1)
+    weight = calibrated * found.trials / found.examples + 1
+    a, b = promise * weight, (1 - promise) * weight
+    hits = np.arange(trials + 1)
+    log_choices = -np.log1p(trials) - betaln(hits + 1, trials - hits + 1)
+    chances = np.exp(log_choices + betaln(hits + a, trials - hits + b) - betaln(a, b))
+    return min(int(np.searchsorted(chances.cumsum(), SIGNIFICANCE / comparisons)) / trials, promise)
