@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, JsonValue, PositiveFloat, PositiveInt, model_validator
+from pydantic import Field, JsonValue, PositiveInt, model_validator
 
 from caveat.bundle.schema import ImageInput, Record, TableInput, require_distinct
 
@@ -11,6 +11,9 @@ FORMAT_VERSION = 1
 TaskName = Literal["classification", "regression", "multi_regression", "depth"]
 Coverage = Literal["per-class", "overall"]
 Share = Annotated[float, Field(gt=0, lt=1)]
+# Within these bounds no answer overflows, whatever the graph gives.
+Offset = Annotated[float, Field(ge=-1e100, le=1e100)]
+Scale = Annotated[float, Field(ge=1e-100, le=1e100)]
 
 
 class Target(Record):
@@ -18,8 +21,8 @@ class Target(Record):
 
     name: str
     unit: str | None = None
-    mean: float
-    scale: PositiveFloat
+    mean: Offset
+    scale: Scale
 
 
 class Defaults(Record):
@@ -73,8 +76,8 @@ class NoveltyPart(Record):
     source: str = ""
     neighbours: PositiveInt = 1
     unit_length: bool = False
-    centre: float = Field(0, ge=-1e100, le=1e100)
-    spread: float = Field(1, ge=1e-100)
+    centre: Offset = 0
+    spread: Scale = 1
     weight: float = Field(1, gt=0, le=1e6)
 
 

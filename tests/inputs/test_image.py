@@ -1,0 +1,149 @@
+import base64
+import io
+import struct
+import zlib
+from contextlib import suppress
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import ExifTags, Image
+
+from caveat import InputError
+from caveat.bundle.schema import ImageInput
+from caveat.errors import LimitError
+from caveat.inputs import ImageEncoder
+from tests.tiny import image_file
+
+ENCODER = ImageEncoder(ImageInput(height=12, width=16, channels=3))
+_down, _across = np.mgrid[0:1:192j, 0:1:256j]
+PIXELS = (np.dstack([_down, _across, 1 - _down * _across]) * 255).astype(np.uint8)
+PHOTO = Image.fromarray(PIXELS)
+PNG = image_file(PHOTO)
+BASE64 = base64.b64encode(PNG).decode()
+
+
+def assert_reads_as(given, clean, levels=0):
+    (pixels, size), (expected, expected_size) = ENCODER.read(given), ENCODER.read(clean)
+    assert size == expected_size
+    assert np.abs(pixels.astype(int) - expected).mean() <= levels
+
+
+def test_an_image_is_squeezed_whole_to_the_models_size():
+    pixels, size = ENCODER.read(PNG)
+    assert size == (192, 256)
+    assert np.abs(pixels - PIXELS.reshape(12, 16, 16, 16, 3).mean(axis=(1, 3))).max() < 4
+
+
+@pytest.mark.parametrize(
+    ("mode", "format", "options", "levels"),
+    [
+        ("RGB", "JPEG", {"quality": 95}, 1.5),
+        ("RGB", "JPEG", {"quality": 95, "progressive": True}, 1.5),
+        ("CMYK", "JPEG", {"quality": 95}, 1.5),
+        ("RGBA", "PNG", {}, 0),
+        ("P", "PNG", {}, 1),
+        ("P", "GIF", {}, 1),
+        ("RGB", "WEBP", {"lossless": True}, 0),
+        ("RGB", "HEIF", {"quality": 95}, 1.5),
+        ("RGB", "AVIF", {"quality": 95, "speed": 10}, 1.5),
+        ("RGB", "TIFF", {"compression": "tiff_lzw"}, 0),
+        ("CMYK", "TIFF", {}, 0.1),
+        ("RGB", "BMP", {}, 0),
+    ],
+)
+def test_each_format_gives_the_clean_files_pixels(mode, format, options, levels):
+    assert_reads_as(image_file(PHOTO.convert(mode), format, **options), PNG, levels)
+
+
+@pytest.mark.parametrize("format", ["JPEG", "PNG", "WEBP", "TIFF", "HEIF", "AVIF"])
+@pytest.mark.parametrize(
+    ("orientation", "stored"),
+    [(2, "FLIP_LEFT_RIGHT"), (3, "ROTATE_180"), (5, "TRANSPOSE"), (6, "ROTATE_90"), (8, "ROTATE_270")],
+)
+def test_a_photo_is_turned_upright_by_its_exif(format, orientation, stored):
+    exif = Image.Exif()
+    exif[ExifTags.Base.Orientation] = orientation
+    file = image_file(PHOTO.transpose(Image.Transpose[stored]), format, exif=exif.tobytes(), speed=10)
+    assert_reads_as(file, PNG, 3)
+    assert_reads_as(Image.open(io.BytesIO(file)), PNG, 3)
+
+
+@pytest.mark.parametrize(("format", "dtype"), [("PNG", "<u2"), ("TIFF", "<u2"), ("TIFF", ">u2")])
+def test_16_bits_are_scaled_and_not_clipped(format, dtype):
+    grey = PIXELS[:, :, 0]
+    assert_reads_as(image_file((grey.astype(np.uint16) * 257).astype(dtype), format), np.dstack([grey] * 3))
+
+
+@pytest.mark.parametrize("mode", ["RGBA", "LA", "P"])
+def test_transparent_pixels_are_white(mode):
+    file = image_file(Image.new(mode, (8, 8), 0), **({"transparency": 0} if mode == "P" else {}))
+    assert (ENCODER.read(file)[0] == 255).all()
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        BASE64,
+        BASE64.rstrip("="),
+        base64.encodebytes(PNG).decode().replace("\n", "\r\n"),
+        base64.urlsafe_b64encode(PNG).decode(),
+        f"data:image/png;base64,{BASE64}",
+    ],
+    ids=["plain", "unpadded", "wrapped", "url-safe", "data-uri"],
+)
+def test_base64_as_people_send_it(text):
+    assert_reads_as({"image": text}, PNG)
+
+
+def test_a_path_a_pillow_image_and_an_array_read_as_the_file(tmp_path):
+    (tmp_path / "photo.png").write_bytes(PNG)
+    for form in (tmp_path / "photo.png", PHOTO, PIXELS, {"image": PNG}):
+        assert_reads_as(form, PNG)
+
+
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [
+        ({"image": BASE64[:40] + "!" + BASE64[40:]}, "not valid base64"),
+        ({"image": "é"}, "not valid base64"),
+        ({"image": "data:image/svg+xml,<svg/>"}, "must be base64"),
+        ({"image": "http://localhost/photo.png"}, "never fetches"),
+        ({"image": BASE64, "confidance": 0.5}, "unknown key 'confidance'"),
+        ({"photo": BASE64}, "is missing"),
+        ({"image": 5}, "this model takes"),
+        ("photo.png", "a Path"),
+        (b"plain text", "not an image"),
+        (image_file(PHOTO, "PPM"), "known format"),
+        (PNG[:-300], "damaged or truncated"),
+        (image_file(PHOTO, "JPEG")[:-300], "damaged or truncated"),
+        (image_file(PHOTO.convert("F"), "TIFF"), "32-bit"),
+        (PIXELS / 255, "must be uint8"),
+        (PIXELS[:0], "no pixels"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_bad_image_names_its_place_and_the_cause(given, message):
+    with pytest.raises(InputError, match=f'input 1, "image": .*{message}'):
+        ENCODER.encode([PNG, given])
+
+
+@pytest.mark.filterwarnings("ignore::PIL.Image.DecompressionBombWarning")
+@pytest.mark.parametrize("side", [8001, 10_000, 60_000])
+def test_a_decompression_bomb_is_refused_from_its_header(side):
+    header = b"IHDR" + struct.pack(">II", side, side) + PNG[24:29]
+    with pytest.raises(LimitError, match="64 megapixels"):
+        ENCODER.read(PNG[:12] + header + struct.pack(">I", zlib.crc32(header)) + PNG[33:])
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("format", ["JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF"])
+@given(st.integers(0, 200), st.binary(min_size=1, max_size=4))
+def test_a_file_with_damaged_bytes_is_read_or_refused(format, at, junk):
+    file = image_file(PHOTO.reduce(16), format)
+    with suppress(InputError):
+        pixels, _ = ImageEncoder(ImageInput(height=2, width=2, channels=1), 10**6).read(
+            file[:at] + junk + file[at + len(junk) :]
+        )
+        assert pixels.shape == (2, 2, 1)
