@@ -46,6 +46,7 @@ class ModelSpec(Record):
     method: str
     input: TableInput | ImageInput = Field(discriminator="kind")
     labels: tuple[str, ...] = ()
+    label_column: str = Field("label", description="Where a table keeps the labels")
     evidence: Literal["softplus", "exp", "relu"] = "softplus"
     targets: tuple[Target, ...] = ()
     example: dict[str, JsonValue] | None = Field(None, description="One input, as a request holds it")
