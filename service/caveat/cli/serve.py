@@ -1,0 +1,38 @@
+"""`caveat serve`."""
+
+from pathlib import Path
+
+import click
+
+
+@click.command()
+@click.argument("paths", nargs=-1, metavar="[PATH]...", type=click.Path(path_type=Path))
+@click.option("--host", help="Address to listen on.  [default: 127.0.0.1; env: CAVEAT_HTTP_HOST]")
+@click.option(
+    "--port",
+    type=click.IntRange(0, 65535),
+    help="0 takes a free one.  [default: 8000; env: CAVEAT_HTTP_PORT]",
+)
+@click.option(
+    "--device",
+    type=click.Choice(["auto", "cpu", "cuda"], case_sensitive=False),
+    help="auto takes the GPU when it works.  [default: auto; env: CAVEAT_DEVICE]",
+)
+@click.option(
+    "--threads",
+    type=click.IntRange(1, 1024),
+    help="Threads for each model.  [default: the usable cores; env: CAVEAT_THREADS]",
+)
+def serve(
+    paths: tuple[Path, ...], host: str | None, port: int | None, device: str | None, threads: int | None
+) -> None:
+    """Serve models over HTTP.
+
+    PATH is a bundle, a folder of bundles or a shipped model's name (env: CAVEAT_PATHS). With none, the
+    shipped models are served. Bundles that are added, replaced or removed take effect while it runs.
+    """
+    # Imported here, so that `caveat --help` does not wait for FastAPI.
+    from caveat.server.run import run
+    from caveat.server.settings import read_settings
+
+    run(read_settings(paths=paths or None, http_host=host, http_port=port, device=device, threads=threads))

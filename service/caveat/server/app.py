@@ -1,0 +1,93 @@
+"""The ASGI application: prediction routes go straight to the pipeline, and the rest through FastAPI."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from importlib.metadata import version
+from time import perf_counter
+
+from fastapi import FastAPI, Request, Response
+from starlette.routing import Match, Route
+from starlette.types import Message, Receive, Scope, Send
+from threadpoolctl import threadpool_limits
+
+from caveat.server import page, routes
+from caveat.server.calls import FILE_DIALECT, JSON_DIALECT
+from caveat.server.exchange import request_id
+from caveat.server.pipeline import Endpoint
+from caveat.server.replies import Refusal, error_reply
+from caveat.server.service import Service
+from caveat.server.settings import Settings, read_settings
+
+_PREDICTION_PATHS = {
+    "/predict": JSON_DIALECT,
+    "/predict/{model}": FILE_DIALECT,
+}
+
+
+class App(FastAPI):
+    def __init__(self, service: Service) -> None:
+        super().__init__(
+            title="Caveat",
+            version=version("caveat"),
+            summary="Every answer says how far it can be trusted.",
+            lifespan=_lifespan,
+            redoc_url=None,
+            exception_handlers={Refusal: _refuse},
+        )
+        self.service = service
+        self._predictions = [
+            Route(path, Endpoint(service, dialect), methods=["POST"])
+            for path, dialect in _PREDICTION_PATHS.items()
+        ]
+        # The router knows them too, so that it answers another method with a 405.
+        self.router.routes += self._predictions
+        self.include_router(routes.router)
+        self.include_router(page.router)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            return await super().__call__(scope, receive, send)
+        for route in self._predictions:
+            match, found = route.matches(scope)
+            if match is Match.FULL:
+                scope["path_params"] = found["path_params"]
+                return await route.app(scope, receive, send)
+
+        started, identity = perf_counter(), request_id(dict(scope["headers"]))
+
+        async def send_with_id(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                message["headers"] = [*message["headers"], (b"x-request-id", identity)]
+                # The route's pattern, since the path is the client's own text.
+                pattern = getattr(scope.get("route"), "path", "")
+                self.service.request_log.record(
+                    identity, pattern, "", message["status"], perf_counter() - started
+                )
+            await send(message)
+
+        return await super().__call__(scope, receive, send_with_id)
+
+
+def create_app(settings: Settings | None = None) -> App:
+    """Loads and warms the models, or raises a `CaveatError`. Its lifespan watches the served folders."""
+    # The matrices after the graph are small, and BLAS threads would spin against ONNX Runtime's.
+    threadpool_limits(1, user_api="blas")
+    names = list(dict.fromkeys(dialect.route for dialect in _PREDICTION_PATHS.values()))
+    return App(Service(settings or read_settings(), names))
+
+
+@asynccontextmanager
+async def _lifespan(app: App) -> AsyncIterator[None]:
+    watcher = asyncio.create_task(app.service.registry.watch())
+    try:
+        yield
+    finally:
+        watcher.cancel()
+        app.service.registry.close()
+
+
+async def _refuse(request: Request, error: Refusal) -> Response:
+    reply = error_reply(error)
+    headers = {name.decode(): value.decode() for name, value in reply.headers}
+    return Response(reply.body, reply.status, headers, reply.content_type.decode())

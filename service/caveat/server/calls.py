@@ -1,0 +1,106 @@
+"""Caveat's own two ways to ask for predictions, and the form that every protocol is read into."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+from urllib.parse import parse_qsl
+
+import orjson
+
+from caveat.errors import InputError
+from caveat.predictor import Predictor
+from caveat.results import Result
+from caveat.server.exchange import Exchange
+from caveat.server.replies import Refusal, Reply, error_reply
+from caveat.tasks import Options
+
+OPTIONS = ("confidence", "false_alarm_rate", "maps", "map_size")
+
+Render = Callable[[Predictor, Options, list[Result]], Reply]
+
+
+@dataclass(slots=True)
+class Call:
+    model: str | None
+    inputs: list[Any]
+    options: dict[str, Any]
+    """As the client gave them."""
+    render: Render
+
+
+@dataclass(frozen=True)
+class Dialect:
+    """How one route reads its requests and words its errors."""
+
+    route: str
+    read: Callable[[Exchange, bytes, Predictor | None], Call]
+    """Also takes the model that the path names, if it names one."""
+    refuse: Callable[[Refusal | InputError], Reply]
+
+
+def resolve_options(predictor: Predictor, given: dict[str, Any]) -> Options:
+    if not given:
+        return predictor.default_options
+    for name in given:
+        if name not in OPTIONS:
+            raise InputError(f"is not an option; the options are {', '.join(OPTIONS)}", field=name[:40])
+    return predictor.options(**{name: value for name, value in given.items() if value is not None})
+
+
+def envelope(predictor: Predictor, options: Options) -> dict[str, Any]:
+    return {
+        "model": predictor.bundle.name,
+        "version": predictor.bundle.version,
+        "task": predictor.manifest.task,
+        "confidence": options.confidence,
+        "false_alarm_rate": options.false_alarm_rate,
+    }
+
+
+def render_json(predictor: Predictor, options: Options, results: list[Result]) -> Reply:
+    document = envelope(predictor, options)
+    # orjson writes a dataclass as `to_dict` would, many times faster. Only maps need more.
+    document["results"] = [result.to_dict() for result in results] if document["task"] == "depth" else results
+    return Reply(orjson.dumps(document))
+
+
+def _read_json(exchange: Exchange, body: bytes, _: Predictor | None) -> Call:
+    """Whatever the Content-Type: `curl -d` calls its JSON a form."""
+    document = exchange.parse_json(body)
+    if exchange.scope["query_string"]:
+        raise Refusal(422, "this route takes its options in the JSON body, not in the query")
+    model, inputs = document.pop("model", None), document.pop("inputs", None)
+    if model is not None and type(model) is not str:
+        raise InputError("must be a model's name", field="model")
+    if type(inputs) is not list or not inputs:
+        raise InputError("must be a list of one or more rows or images", field="inputs")
+    return Call(model, inputs, document, render_json)
+
+
+def _read_file(exchange: Exchange, body: bytes, predictor: Predictor | None) -> Call:
+    assert predictor is not None
+    if predictor.manifest.input.kind != "image":
+        raise Refusal(422, "this route takes an image file, and this model takes rows: use POST /predict")
+    if exchange.headers.get(b"content-type", b"").startswith(b"multipart/") and body.startswith(b"--"):
+        raise Refusal(422, "the body must be the image file itself, not a form: use curl --data-binary @FILE")
+    options = {}
+    for name, text in parse_qsl(exchange.scope["query_string"].decode("latin-1"), keep_blank_values=True):
+        if name in options:
+            raise InputError("is given more than once", field=name[:40])
+        options[name] = option_from_text(name, text)
+    return Call(predictor.bundle.name, [body], options, render_json)
+
+
+def option_from_text(name: str, text: str) -> Any:
+    """Text that fits no form is passed on, for the predictor to say what the option must be."""
+    if name == "maps":
+        return {"true": True, "false": False}.get(text.lower(), [part.strip() for part in text.split(",")])
+    try:
+        return float(text)
+    except ValueError:
+        return text
+
+
+JSON_DIALECT = Dialect("/predict", _read_json, error_reply)
+FILE_DIALECT = Dialect("/predict/{model}", _read_file, partial(error_reply, option_place="query"))

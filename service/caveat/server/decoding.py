@@ -1,0 +1,33 @@
+"""A job's inputs to a batch, with the memory that this and the response will take accounted for."""
+
+import math
+
+from caveat.inputs import Batch
+from caveat.predictor import Predictor
+from caveat.server.budget import PixelBudget
+from caveat.server.jobs import Job
+from caveat.tasks import MAP_FIELDS, Options
+
+# About what a result's common fields take in JSON, what each further number does, and a map's pixel.
+_RESULT_BYTES, _NUMBER_BYTES, _PIXEL_BYTES = 500, 40, 6
+
+
+def response_bytes(predictor: Predictor, options: Options, inputs: int) -> int:
+    """An estimate, with any maps at the model's resolution."""
+    manifest = predictor.manifest
+    size = _RESULT_BYTES + _NUMBER_BYTES * (len(manifest.labels) + 2 * len(manifest.targets) ** 2)
+    if manifest.task == "depth":
+        size += _map_bytes(options, math.prod(predictor.network.shapes["raw"][1:]))
+    return inputs * size
+
+
+def decode(predictor: Predictor, job: Job, pixels: PixelBudget) -> Batch:
+    batch = predictor.prepare(job.inputs)
+    if predictor.manifest.task == "depth" and job.options.map_size == "input":
+        predictor.check_map_size(batch, job.options, job.exchange.limits.max_map_bytes)
+        job.exchange.hold.grow(_map_bytes(job.options, sum(map(math.prod, batch.sizes))))
+    return batch
+
+
+def _map_bytes(options: Options, pixels: int) -> int:
+    return _PIXEL_BYTES * pixels * sum(MAP_FIELDS[field] for field in options.maps)

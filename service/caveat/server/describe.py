@@ -1,0 +1,108 @@
+"""What `GET /models` says of a model: enough to build a form, a request and a client from."""
+
+import io
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+import pybase64
+from PIL import Image
+from pydantic import BaseModel, Field
+
+from caveat.bundle.manifest import Coverage, Manifest, TaskName
+from caveat.bundle.schema import (
+    BooleanFeature,
+    CategoryFeature,
+    Feature,
+    ImageInput,
+    NumberFeature,
+    TableInput,
+)
+from caveat.predictor import Predictor
+from caveat.server.settings import Limits
+
+
+class TargetInfo(BaseModel):
+    name: str
+    unit: str | None
+
+
+class OptionRange(BaseModel):
+    """An option lies strictly between 0 and 1, and within what the calibration set supports."""
+
+    default: float
+    minimum: float
+    maximum: float
+
+
+class OptionRanges(BaseModel):
+    confidence: OptionRange
+    false_alarm_rate: OptionRange
+
+
+class ModelInfo(BaseModel):
+    name: str
+    version: str = Field(description="A hash of the bundle's content")
+    task: TaskName
+    method: str
+    provider: str = Field(description="The ONNX Runtime provider that is really in use")
+    description: str
+    credit: str = Field(description="Whose data the model was trained on")
+    input: TableInput | ImageInput
+    labels: list[str]
+    targets: list[TargetInfo]
+    coverage: Coverage = Field(description="Whether the promise holds for each class, or over all")
+    example: dict[str, Any] = Field(description="A body that `POST /predict` answers")
+    options: OptionRanges
+    metrics: dict[str, Any] = Field(description="As measured when the bundle was made")
+    limits: Limits
+
+
+class ModelList(BaseModel):
+    models: list[ModelInfo]
+
+
+def describe(predictor: Predictor, limits: Limits) -> ModelInfo:
+    bundle, manifest, defaults = predictor.bundle, predictor.manifest, predictor.manifest.defaults
+    return ModelInfo(
+        name=bundle.name,
+        version=bundle.version,
+        task=manifest.task,
+        method=manifest.method,
+        provider=predictor.network.runtime.provider,
+        description=manifest.origin.description,
+        credit=manifest.origin.credit,
+        input=manifest.input,
+        labels=list(manifest.labels),
+        targets=[TargetInfo(name=target.name, unit=target.unit) for target in manifest.targets],
+        coverage=manifest.calibration.coverage,
+        example={"model": bundle.name, "inputs": [example_input(manifest)]},
+        options=OptionRanges(
+            confidence=OptionRange(default=defaults.confidence, minimum=0, maximum=predictor.max_confidence),
+            false_alarm_rate=OptionRange(
+                default=defaults.false_alarm_rate, minimum=predictor.min_false_alarm_rate, maximum=1
+            ),
+        ),
+        metrics=bundle.metrics,
+        limits=Limits(**{name: getattr(limits, name) for name in Limits.model_fields}),
+    )
+
+
+def example_input(manifest: Manifest) -> dict[str, Any]:
+    """The bundle's own, or else a typical row or a grey ramp."""
+    if manifest.example is not None:
+        return manifest.example
+    if isinstance(manifest.input, TableInput):
+        return {feature.name: _typical(feature) for feature in manifest.input.features}
+    file = io.BytesIO()
+    Image.linear_gradient("L").resize((32, 32)).save(file, "PNG")
+    return {"image": pybase64.b64encode_as_string(file.getvalue())}
+
+
+def _typical(feature: Feature) -> Any:
+    if isinstance(feature, NumberFeature):
+        return float(f"{feature.mean:.6g}")
+    if isinstance(feature, CategoryFeature):
+        return feature.categories[0]
+    if isinstance(feature, BooleanFeature):
+        return False
+    return (datetime.fromtimestamp(0, UTC) + timedelta(seconds=feature.mean)).date().isoformat()

@@ -1,0 +1,108 @@
+"""One HTTP request and its response at the level of ASGI: headers, the body within limits, the reply."""
+
+import asyncio
+import itertools
+import re
+import secrets
+from contextlib import suppress
+from time import perf_counter
+from typing import Any
+
+import pydantic_core
+from starlette.types import Receive, Scope, Send
+
+from caveat.server.budget import ByteBudget, Hold
+from caveat.server.replies import CLIENT_LEFT, Refusal, Reply
+from caveat.server.settings import MIB, Limits
+
+# What a parsed JSON value costs as Python objects, at most, beyond its text.
+BYTES_PER_VALUE = 100
+
+_PLAIN_ID = re.compile(rb"[\w.:=/+-]{1,128}")
+_ID_PREFIX, _ID_COUNTER = secrets.token_hex(6).encode(), itertools.count()
+
+
+def request_id(headers: dict[bytes, bytes]) -> bytes:
+    """The caller's own, where it is plain enough for a header and a log."""
+    given = headers.get(b"x-request-id")
+    return given if given and _PLAIN_ID.fullmatch(given) else b"%b-%x" % (_ID_PREFIX, next(_ID_COUNTER))
+
+
+class Exchange:
+    __slots__ = ("_receive", "_send", "deadline", "headers", "hold", "id", "limits", "scope", "started")
+
+    def __init__(
+        self, scope: Scope, receive: Receive, send: Send, limits: Limits, budget: ByteBudget
+    ) -> None:
+        self.scope, self._receive, self._send = scope, receive, send
+        self.limits = limits
+        self.started = perf_counter()
+        self.deadline = self.started + limits.timeout_seconds
+        self.headers: dict[bytes, bytes] = dict(scope["headers"])
+        self.id = request_id(self.headers)
+        self.hold = Hold(budget)
+
+    async def read(self) -> bytes:
+        """The budget is charged as bytes arrive, so that announcing a large body reserves nothing."""
+        announced = self.headers.get(b"content-length", b"")
+        if announced.isdigit():
+            self.check_size(float(announced))
+        chunks, size = [], 0
+        try:
+            async with asyncio.timeout(self.limits.timeout_seconds):
+                while True:
+                    message = await self._receive()
+                    if message["type"] == "http.disconnect":
+                        raise Refusal(CLIENT_LEFT, "the client left")
+                    chunk: bytes = message.get("body", b"")
+                    size += len(chunk)
+                    self.check_size(size)
+                    self.hold.grow(len(chunk))
+                    chunks.append(chunk)
+                    if not message.get("more_body"):
+                        return b"".join(chunks)
+        except TimeoutError:
+            raise Refusal(408, f"the body did not arrive within {self.limits.timeout_seconds:g} s") from None
+
+    def check_size(self, size: float) -> None:
+        if size > self.limits.max_body_bytes:
+            raise Refusal(413, f"the body is larger than the limit of {self.limits.max_body_bytes} bytes")
+
+    def parse_json(self, text: bytes) -> dict[str, Any]:
+        """NaN and infinity are let through, so that the check of each input can say where they stand."""
+        # `[[],[],…` takes twenty times its size once parsed, so it is counted first.
+        values = text.count(b",") + text.count(b"[") + text.count(b"{")
+        if values > (most := self.limits.max_json_values):
+            raise Refusal(413, f"the body holds more than the limit of {most} JSON values")
+        self.hold.grow(BYTES_PER_VALUE * values)
+        try:
+            document = pydantic_core.from_json(text.removeprefix(b"\xef\xbb\xbf"), cache_strings="keys")
+        except ValueError as error:
+            raise Refusal(400, f"the body is not valid JSON: {error}") from None
+        if type(document) is not dict:
+            raise Refusal(400, 'the body must be a JSON object with "inputs"')
+        return document
+
+    async def left(self) -> None:
+        """Returns when the client has gone. Only for after `read`."""
+        while (await self._receive())["type"] != "http.disconnect":
+            pass
+
+    async def write(self, reply: Reply) -> None:
+        body = reply.body
+        headers = [
+            (b"content-type", reply.content_type),
+            (b"content-length", b"%d" % len(body)),
+            (b"x-request-id", self.id),
+            *reply.headers,
+        ]
+        await self._send({"type": "http.response.start", "status": reply.status, "headers": headers})
+        if len(body) <= MIB:
+            await self._send({"type": "http.response.body", "body": body})
+            return
+        # In pieces, each waiting for the last: a slow reader's response stays on the budget, but not for ever.
+        with suppress(TimeoutError):
+            async with asyncio.timeout(self.limits.timeout_seconds):
+                for start in range(0, len(body), MIB):
+                    piece, more = body[start : start + MIB], start + MIB < len(body)
+                    await self._send({"type": "http.response.body", "body": piece, "more_body": more})

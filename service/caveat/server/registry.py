@@ -1,0 +1,88 @@
+"""The models in service, by name, kept in step with the served folders."""
+
+import asyncio
+import logging
+from pathlib import Path
+
+from caveat.bundle import find_bundle, shipped_folder
+from caveat.errors import BundleError, InputError
+from caveat.predictor import Predictor
+from caveat.server.batcher import Batcher
+from caveat.server.budget import PixelBudget
+from caveat.server.folders import Changes, Folders
+from caveat.server.metrics import Metrics, ModelMetrics
+from caveat.server.replies import Refusal
+from caveat.server.settings import Settings
+
+log = logging.getLogger(__name__)
+
+
+class Registry:
+    """Loading happens in a thread, and the switch on the event loop, so no request sees half of one."""
+
+    def __init__(self, settings: Settings, metrics: Metrics) -> None:
+        self.models: dict[str, Batcher] = {}
+        self._settings, self._metrics = settings, metrics
+        self._pixels = PixelBudget(settings.max_pixels)
+        self._folders = Folders(
+            [_served_path(path) for path in settings.paths] or [shipped_folder()], settings
+        )
+        changes = self._folders.look()
+        if not changes.loaded:
+            if changes.failures:
+                raise BundleError(f"no bundle could be loaded: {'; '.join(map(str, changes.failures))}")
+            raise BundleError(f"found no bundle in {', '.join(map(str, self._folders.paths))}")
+        self._apply(changes)
+
+    def find(self, name: str | None, version: str | None = None) -> Batcher:
+        model = self.models.get(name) if name is not None else None
+        if model is None:
+            known = ", ".join(sorted(self.models)) or "none"
+            if name is not None:
+                raise Refusal(404, f"unknown model; the known models are: {known}")
+            if not self.models:
+                raise Refusal(503, "no model is in service")
+            if len(self.models) > 1:
+                raise InputError(f"is needed where several models are served: {known}", field="model")
+            (model,) = self.models.values()
+        if version is not None and version != model.version:
+            raise Refusal(404, f"unknown version; the one in service is {model.version}")
+        return model
+
+    async def watch(self) -> None:
+        while True:
+            await asyncio.sleep(self._settings.poll_seconds)
+            self._apply(await asyncio.to_thread(self._folders.look))
+
+    def close(self) -> None:
+        for model in self.models.values():
+            model.retire()
+
+    def _apply(self, changes: Changes) -> None:
+        for error in changes.failures:
+            log.error("bundle skipped: %s", error)
+        self._metrics.load_failures += len(changes.failures)
+        self._metrics.broken_bundles = len(self._folders.broken)
+        for predictor in changes.loaded:
+            self._put(predictor)
+        for name in changes.removed:
+            self.models.pop(name).retire()
+            del self._metrics.models[name]
+            log.info("model removed", extra={"model": name})
+
+    def _put(self, predictor: Predictor) -> None:
+        name = predictor.bundle.name
+        old = self.models.get(name)
+        metrics = old.metrics if old else ModelMetrics(self._metrics.routes)
+        model = Batcher(predictor, self._settings, metrics, self._pixels)
+        metrics.follow(predictor, lambda: model.waiting)
+        self.models[name], self._metrics.models[name] = model, metrics
+        if old:
+            old.retire()
+        facts = {"model": name, "version": model.version, "provider": predictor.network.runtime.provider}
+        log.info("model replaced" if old else "model loaded", extra=facts)
+
+
+def _served_path(path: Path) -> Path:
+    """A folder, or else a shipped model's name."""
+    return path if path.is_dir() else find_bundle(path)

@@ -1,0 +1,66 @@
+"""The server process: its socket, uvicorn, and an orderly end."""
+
+import gc
+import logging
+import signal
+import socket
+
+import uvicorn
+
+from caveat.errors import CaveatError
+from caveat.server.app import App, create_app
+from caveat.server.logs import configure_logging
+from caveat.server.settings import Settings
+
+log = logging.getLogger(__name__)
+
+
+class _Server(uvicorn.Server):
+    def __init__(self, app: App) -> None:
+        config = uvicorn.Config(
+            app,
+            ws="none",
+            lifespan="on",
+            log_config=None,
+            access_log=False,
+            proxy_headers=False,
+            server_header=False,
+            # Longer than the 60 s for which load balancers reuse a connection, so that they close it first.
+            timeout_keep_alive=75,
+            timeout_graceful_shutdown=5,
+        )
+        super().__init__(config)
+        self._service = app.service
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        log.info("draining")
+        await self._service.drain()
+        await super().shutdown(sockets)
+        log.info("stopped")
+
+
+def run(settings: Settings) -> None:
+    """Serve until SIGTERM or SIGINT."""
+    configure_logging(settings.log_level)
+    app = create_app(settings)
+    with _listen(settings.http_host, settings.http_port) as listener:
+        host, port = listener.getsockname()[:2]
+        log.info("listening", extra={"url": f"http://{f'[{host}]' if ':' in host else host}:{port}"})
+        server = _Server(app)
+        # uvicorn raises the signal again when it is done, and an orderly end should exit with 0.
+        for stop in (signal.SIGTERM, signal.SIGINT):
+            signal.signal(stop, server.handle_exit)
+        # What exists now lives for ever, so the collector need not walk it between requests.
+        gc.freeze()
+        server.run([listener])
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    try:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        return socket.create_server((host, port), family=family, backlog=2048)
+    except OSError as error:
+        reason = (error.strerror or str(error)).partition(" (")[0]
+        raise CaveatError(
+            f"cannot listen on {host}:{port}: {reason}; choose another --host or --port"
+        ) from None

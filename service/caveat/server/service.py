@@ -1,0 +1,60 @@
+"""What every route shares: the settings, the models, the key, and whether the service is well."""
+
+import asyncio
+import hashlib
+import hmac
+import os
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+
+from caveat.server.budget import ByteBudget
+from caveat.server.logs import RequestLog
+from caveat.server.metrics import Metrics
+from caveat.server.registry import Registry
+from caveat.server.replies import Refusal
+from caveat.server.settings import Settings
+
+
+class Service:
+    def __init__(self, settings: Settings, routes: Sequence[str]) -> None:
+        self.settings = settings
+        self.budget = ByteBudget(settings.max_inflight_bytes)
+        self.metrics = Metrics(routes, lambda: self.budget.used)
+        self.registry = Registry(settings, self.metrics)
+        self.request_log = RequestLog(settings)
+        self.parsers = ThreadPoolExecutor(2, "parse")
+        self.draining = False
+        self.in_flight = 0
+        key = settings.api_key
+        self._key_digest = None if key is None else _digest(os.fsencode(key.get_secret_value()))
+
+    def check_key(self, authorization: bytes) -> None:
+        """Digests are compared, in constant time, so not even the key's length shows."""
+        if self._key_digest is not None:
+            scheme, _, key = authorization.partition(b" ")
+            if not hmac.compare_digest(_digest(key.strip()), self._key_digest) or scheme.lower() != b"bearer":
+                raise Refusal(401, 'the API key is missing or wrong: send "Authorization: Bearer KEY"')
+
+    def check_live(self) -> None:
+        if not all(model.alive for model in self.registry.models.values()):
+            raise Refusal(503, "a model's worker has stopped: restart the service")
+
+    def check_open(self) -> None:
+        if self.draining:
+            raise Refusal(503, "the service is draining before it stops")
+
+    def check_ready(self) -> None:
+        self.check_open()
+        self.check_live()
+        if not self.registry.models:
+            raise Refusal(503, "no model is in service")
+
+    async def drain(self) -> None:
+        """Refuse new requests, and return when the accepted ones have ended. Their deadlines bound that."""
+        self.draining = True
+        while self.in_flight:  # noqa: ASYNC110 (an event would be a cost for every request)
+            await asyncio.sleep(0.02)
+
+
+def _digest(key: bytes) -> bytes:
+    return hashlib.sha256(key).digest()

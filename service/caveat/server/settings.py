@@ -1,0 +1,73 @@
+"""Everything that an operator can set. Each field is also a `CAVEAT_*` environment variable."""
+
+import os
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, Field, PositiveInt, SecretStr, ValidationError, field_validator
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
+
+from caveat.errors import CaveatError, first_problem
+from caveat.inputs import MAX_PIXELS
+from caveat.runtime import Device
+
+MIB = 2**20
+Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+
+
+class Limits(BaseModel):
+    """What one request may hold. A client splits its inputs to fit."""
+
+    max_body_bytes: PositiveInt = 32 * MIB
+    max_rows: PositiveInt = 10_000
+    max_images: PositiveInt = 64
+    max_pixels: PositiveInt = Field(MAX_PIXELS, description="Of one image")
+    max_json_values: PositiveInt = Field(2_000_000, description="Counted as the body's `,`, `[` and `{`")
+    max_map_bytes: PositiveInt = Field(64 * MIB, description='Of float32 values, with `"map_size": "input"`')
+    timeout_seconds: Seconds = 30
+
+
+class Settings(Limits, BaseSettings):
+    model_config = SettingsConfigDict(env_prefix="CAVEAT_", env_ignore_empty=True)
+
+    paths: Annotated[list[Path], NoDecode] = []
+    # Not `host` and `port`: Kubernetes sets CAVEAT_PORT itself, for a Service called "caveat".
+    http_host: str = "127.0.0.1"
+    http_port: int = Field(8000, ge=0, le=65535)
+    device: Device = "auto"
+    threads: int | None = Field(None, ge=1, le=1024)
+    api_key: SecretStr | None = None
+    max_queue: PositiveInt = 1024
+    max_inflight_bytes: PositiveInt = 256 * MIB
+    poll_seconds: Seconds = 1
+    log_level: Literal["debug", "info", "warning", "error"] = "info"
+    log_requests: Literal["none", "failed", "all"] = "failed"
+
+    @field_validator("paths", mode="before")
+    @classmethod
+    def _split_paths(cls, paths: Any) -> Any:
+        return [path for path in paths.split(os.pathsep) if path] if isinstance(paths, str) else paths
+
+    @field_validator("device", "log_level", "log_requests", mode="before")
+    @classmethod
+    def _any_case(cls, word: Any) -> Any:
+        return word.lower() if isinstance(word, str) else word
+
+    @field_validator("api_key")
+    @classmethod
+    def _trim_key(cls, key: SecretStr | None) -> SecretStr | None:
+        """A key read from a file often ends in a line break, which no header can carry."""
+        if key is None:
+            return None
+        if not (text := key.get_secret_value().strip()):
+            raise ValueError("is blank")
+        return SecretStr(text)
+
+
+def read_settings(**flags: Any) -> Settings:
+    """From the environment, with every flag that is not None taking precedence."""
+    try:
+        return Settings(**{name: value for name, value in flags.items() if value is not None})
+    except ValidationError as error:
+        name, _, problem = first_problem(error).partition(": ")
+        raise CaveatError(f"CAVEAT_{name.upper()}: {problem}") from None
