@@ -1,0 +1,147 @@
+"""Reading a folder or an .npz file of images: which ones decode, what they are like, and which are copies."""
+
+import hashlib
+import os
+from collections import Counter
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+
+from caveat.arrays import Integers, Pixels
+from caveat.bundle.schema import ImageInput
+from caveat.errors import CaveatError, InputError
+from caveat.inputs import ImageEncoder
+from caveat_training.data.examples import Examples, Lazy
+from caveat_training.data.image_sources import list_images, some
+from caveat_training.data.near_copies import copy_groups
+from caveat_training.progress import progress, say, warn
+
+T = TypeVar("T")
+_THUMBNAIL = ImageEncoder(ImageInput(height=16, width=16, channels=3))
+_SUFFIXES = {f".{end}" for end in "jpg jpeg jfif png webp avif heic heif tif tiff bmp gif".split()}  # noqa: SIM905
+_MOST_NAMED = 20
+
+
+@dataclass(frozen=True)
+class ImageSet:
+    examples: Examples
+    """Only images that decode. Their inputs are paths or arrays, read when they are needed."""
+    sizes: Integers
+    """[N, 2]: each one's upright height and width."""
+    grey: bool
+    fingerprint: str
+    """Changes when an image or a label does."""
+
+    @property
+    def classes(self) -> list[str]:
+        return sorted(set(self.examples.truths))
+
+
+def read_images(path: Path, labelled: bool = True) -> ImageSet:
+    """Decode each image once, keeping only a thumbnail, and say what was read and what was skipped.
+
+    Unless `labelled`, a folder may have any layout and the truths are empty strings.
+    """
+    listed = list_images(path, labelled)
+    thumbnails, sizes = np.zeros((len(listed), 16 * 16), np.uint8), np.zeros((len(listed), 2), int)
+    failures, grey = {}, True
+    for row, found in enumerate(_decode(_thumbnail, listed, "reading images")):
+        if isinstance(found, InputError):
+            failures[row] = found.reason
+        else:
+            pixels, sizes[row] = found
+            thumbnails[row] = pixels.sum(axis=2).ravel() // 3
+            grey = grey and bool((pixels == pixels[:, :, :1]).all())
+    _report_failures(listed, failures)
+    kept = np.setdiff1d(np.arange(len(listed)), list(failures))
+    if not len(kept):
+        raise CaveatError(f"{path} holds no image that can be read")
+
+    examples, thumbnails = listed.take(kept), thumbnails[kept]
+    counts = Counter(examples.truths)
+    if labelled:
+        if empty := sorted(set(listed.truths) - set(counts)):
+            warn(f"left out {len(empty)} folder(s) with no image that can be read: {some(empty)}")
+        tally = [f"{label} ({count:,})" for label, count in sorted(counts.items())]
+        say(f"read {len(kept):,} images in {len(counts):,} classes: {some(tally, _MOST_NAMED)}")
+        examples = replace(examples, groups=_groups(examples, thumbnails, counts))
+    fingerprint = hashlib.sha256(thumbnails.tobytes() + repr(list(examples.truths)).encode()).hexdigest()
+    return ImageSet(examples, sizes[kept], grey, fingerprint)
+
+
+def cache_pixels(examples: Examples, schema: ImageInput, file: Path) -> tuple[Pixels, Examples]:
+    """The images at the model's size, [N, H, W, C], mapped from `file` so that they need not fit in memory.
+
+    The examples come back with these as their inputs, which the served preprocessing leaves as they are.
+    """
+    encoder = ImageEncoder(schema)
+    try:
+        with file.open("wb") as stream:
+            for pixels, _ in _decode(encoder.read, examples, "resizing images"):
+                stream.write(pixels.tobytes())
+    except OSError as error:
+        raise CaveatError(f"cannot keep the resized images in {file.parent}: {error.strerror}") from None
+    cached = np.memmap(file, np.uint8, "r", shape=(len(examples), *encoder.shape)).view(np.ndarray)
+    return cached, replace(examples, inputs=Lazy(range(len(cached)), cached.__getitem__))
+
+
+def _decode(read: Callable[[Any], T], examples: Examples, what: str) -> Iterator[T]:
+    """Files go to a few threads, as Pillow's decoders release the GIL; each may hold one whole image."""
+    with (
+        ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as pool,
+        progress(what, len(examples), delay=2) as bar,
+    ):
+        for chunk in examples.chunks(64):
+            files = isinstance(chunk.inputs[0], Path)
+            yield from pool.map(read, chunk.inputs) if files else map(read, chunk.inputs)
+            bar.update(len(chunk))
+
+
+def _thumbnail(given: Any) -> tuple[Pixels, tuple[int, int]] | InputError:
+    # A stray video is not read into memory to find out.
+    if isinstance(given, Path) and not (given.is_file() and _may_be_image(given)):
+        return InputError("is not a file that can be read")
+    try:
+        return _THUMBNAIL.read(given)
+    except InputError as error:
+        return InputError(error.reason)  # without the traceback, which holds the file's content
+
+
+def _may_be_image(file: Path) -> bool:
+    return file.suffix.lower() in _SUFFIXES or file.stat().st_size < 2**24
+
+
+def _report_failures(listed: Examples, failures: dict[int, str]) -> None:
+    stray, broken = [], []
+    for row, reason in failures.items():
+        name = listed.names[row]
+        if Path(name).suffix.lower() in _SUFFIXES:
+            broken.append(f"\n  {name} {reason}")
+        else:
+            stray.append(name)
+    if stray:
+        say(f"skipped {len(stray):,} file(s) that are not images: {some(stray)}")
+    if broken:
+        warn(f"skipped {len(broken):,} image(s) that cannot be read:{''.join(broken)}")
+
+
+def _groups(examples: Examples, thumbnails: Pixels, counts: Counter[str]) -> Integers | None:
+    groups = copy_groups(thumbnails)
+    sizes = np.bincount(groups)
+    # Kept whole, such a group would leave its class out of training or of calibration.
+    bulky = [
+        first for first in np.flatnonzero(sizes > 5) if sizes[first] > counts[examples.truths[first]] / 3
+    ]
+    if bulky:
+        warn(
+            f"{sizes[bulky].sum():,} images like {some([examples.names[first] for first in bulky])} are too "
+            "much of their class to keep together as near copies. If they are copies, the figures will flatter"
+        )
+        groups = np.where(np.isin(groups, bulky), np.arange(len(groups)), groups)
+    if copies := int((groups != np.arange(len(groups))).sum()):
+        say(f"{copies:,} image(s) are near copies of others; no split will part them")
+    return groups if copies else None
