@@ -1,0 +1,125 @@
+import numpy as np
+import pytest
+import torch
+from click.testing import CliRunner
+from PIL import Image
+
+import caveat
+from caveat.bundle import read_bundle
+from caveat_training.commands.train_images import images
+
+COLOURS = {"red": (200, 40, 40), "green": (40, 200, 40), "blue": (40, 40, 200)}
+
+
+def train(*words):
+    result = CliRunner().invoke(images, [str(word) for word in words], catch_exceptions=False)
+    assert result.exit_code == 0, result.output
+    return result.output
+
+
+def glyphs(each, seed):
+    """Noisy copies of 100 patterns of blocks."""
+    patterns = np.random.default_rng(0).integers(0, 2, (100, 4, 4)).repeat(4, axis=1).repeat(4, axis=2)
+    labels = np.arange(100 * each) % 100
+    noise = np.random.default_rng(seed).normal(0, 20, (len(labels), 16, 16))
+    return (50 + 150 * patterns[labels] + noise).clip(0, 255).astype(np.uint8), labels
+
+
+def swatch(colour, random, size=(36, 24)):
+    blobs = (np.array(colour) + random.normal(0, 25, (4, 4, 3))).clip(0, 255)
+    return Image.fromarray(blobs.astype(np.uint8)).resize(size)
+
+
+@pytest.fixture(scope="module")
+def glyph_file(tmp_path_factory):
+    file = tmp_path_factory.mktemp("glyphs") / "glyphs.npz"
+    pixels, labels = glyphs(12, seed=1)
+    np.savez(file, images=pixels, labels=labels)
+    return file
+
+
+@pytest.fixture(scope="module")
+def glyph_model(glyph_file):
+    train(glyph_file, "--epochs", 5, "--out", glyph_file.with_name("model"))
+    return caveat.load(glyph_file.with_name("model"))
+
+
+def test_a_hundred_class_problem_learns_and_keeps_both_promises(glyph_model):
+    pixels, labels = glyphs(3, seed=2)
+    pairs = list(zip(glyph_model.predict(list(pixels)), map(str, labels), strict=True))
+    assert np.mean([result.prediction == label for result, label in pairs]) > 0.95
+    assert np.mean([label in result.prediction_set for result, label in pairs]) > 0.85
+    assert np.mean([result.ood for result, _ in pairs]) < 0.12
+
+
+def test_noise_is_flagged_and_more_vacuous_than_the_data(glyph_model):
+    noise = glyph_model.predict(list(np.random.default_rng(0).integers(0, 256, (20, 16, 16), np.uint8)))
+    familiar = glyph_model.predict(list(glyphs(1, seed=3)[0]))
+    assert all(result.ood for result in noise)
+    assert np.median([r.vacuity for r in noise]) > 5 * np.median([r.vacuity for r in familiar])
+
+
+def test_a_photo_folder_trains_on_a_backbone_from_a_local_folder(tmp_path):
+    from transformers import Dinov2Config, Dinov2Model
+
+    torch.manual_seed(0)
+    config = Dinov2Config(hidden_size=32, num_hidden_layers=1, num_attention_heads=2, image_size=28)
+    Dinov2Model(config).save_pretrained(tmp_path / "backbone")
+    random = np.random.default_rng(0)
+    for label, colour in COLOURS.items():
+        (tmp_path / "photos" / label).mkdir(parents=True)
+        for number in range(50):
+            scale, kind = [(1, "png"), (3, "jpg")][number % 2]
+            swatch(colour, random, (36 * scale, 24 * scale)).save(
+                tmp_path / f"photos/{label}/{number}.{kind}"
+            )
+
+    out = tmp_path / "model"
+    train(
+        tmp_path / "photos",
+        "--backbone",
+        tmp_path / "backbone",
+        "--image-size",
+        42,
+        "--epochs",
+        8,
+        "--out",
+        out,
+    )
+    manifest = read_bundle(out).manifest
+    assert (manifest.method, manifest.input.width, manifest.input.height) == ("WENN", 42, 28)
+    *known, strange = caveat.load(out).predict(
+        [swatch(c, random) for c in [*COLOURS.values(), (230, 230, 0)]]
+    )
+    assert [result.prediction for result in known] == list(COLOURS)
+    assert strange.verdict == "unfamiliar"
+
+
+def test_the_papers_network_and_loss_can_be_chosen_and_are_served_with_softplus_evidence(tmp_path):
+    pixels, labels = glyphs(60, seed=1)
+    np.savez(tmp_path / "two.npz", images=pixels[labels < 2], labels=labels[labels < 2])
+    flags = ["--backbone", "LeNet-5", "--method", "enn", "--loss", "squared", "--epochs", 4]
+    assert "WGAN" not in train(tmp_path / "two.npz", *flags, "--out", tmp_path / "model")
+    bundle = read_bundle(tmp_path / "model")
+    assert (bundle.manifest.method, bundle.manifest.evidence) == ("ENN", "softplus")
+    assert bundle.metrics["accuracy"] > 0.9
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (["--method", "enn", "--beta", 1], "--beta has no meaning"),
+        (["--backbone", "facebook/dinov2-small", "--flip"], "--flip has no meaning"),
+    ],
+)
+def test_a_flag_that_would_do_nothing_is_refused(glyph_file, tmp_path, flags, message):
+    with pytest.raises(caveat.CaveatError, match=message):
+        train(glyph_file, *flags, "--out", tmp_path / "model")
+
+
+def test_one_class_or_a_test_set_with_other_classes_is_refused_before_training(glyph_file, tmp_path):
+    np.savez(tmp_path / "one.npz", images=glyphs(1, seed=0)[0], labels=["new"] * 100)
+    with pytest.raises(caveat.CaveatError, match='only the class "new"'):
+        train(tmp_path / "one.npz", "--out", tmp_path / "model")
+    with pytest.raises(caveat.CaveatError, match="the training data lacks: new"):
+        train(glyph_file, "--test", tmp_path / "one.npz", "--out", tmp_path / "model")

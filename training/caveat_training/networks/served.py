@@ -1,0 +1,62 @@
+"""Image classifiers as they are exported: from uint8 images [N, H, W, C] to raw outputs and features."""
+
+import torch
+from torch import Tensor, nn
+
+from caveat_training.networks.classifiers import StagedClassifier, as_pixels
+from caveat_training.networks.pretrained import Pretrained
+
+
+class ServedStages(nn.Module):
+    """`texture` is the mean and the spread, over the image, of each channel of the first two stages.
+
+    Later stages have learned to ignore whatever does not tell the classes apart, and that is often just
+    what marks an image as foreign.
+    """
+
+    OUTPUTS = ("raw", "texture", "embedding")
+
+    def __init__(self, classifier: StagedClassifier) -> None:
+        super().__init__()
+        self.classifier = classifier
+
+    def forward(self, images: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        raw, embedding, maps = self.classifier.trace(as_pixels(images))
+        means = torch.cat([_pooled(stage) for stage in maps[:2]], dim=1)
+        squares = torch.cat([_pooled(stage * stage) for stage in maps[:2]], dim=1)
+        # The floor keeps the root from magnifying rounding errors where a channel is flat.
+        spreads = (squares - means * means + 1e-3).sqrt()
+        return raw, torch.cat([means, spreads], dim=1), embedding
+
+
+def _pooled(maps: Tensor) -> Tensor:
+    return maps.mean(dim=(2, 3))
+
+
+class ServedHead(nn.Module):
+    """A frozen backbone's summary, standardised like `familiar` [M, F], and a small head on it."""
+
+    OUTPUTS = ("raw", "embedding")
+    centre: Tensor
+    scale: Tensor
+
+    def __init__(self, backbone: Pretrained, familiar: Tensor, classes: int) -> None:
+        super().__init__()
+        self.backbone = backbone
+        self.register_buffer("centre", familiar.mean(dim=0))
+        # One scale for all: a feature that barely varies is not magnified.
+        self.register_buffer("scale", (familiar - self.centre).square().mean().sqrt().clamp(min=1e-6))
+        self.head = nn.Sequential(
+            nn.Dropout(0.2),
+            nn.Linear(backbone.width, 512),
+            nn.ReLU(),
+            nn.Dropout(0.2),
+            nn.Linear(512, classes),
+        )
+
+    def standardise(self, summary: Tensor) -> Tensor:
+        return (summary - self.centre) / self.scale
+
+    def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
+        embedding = self.standardise(self.backbone(images).summary)
+        return self.head(embedding), embedding
