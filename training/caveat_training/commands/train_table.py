@@ -1,0 +1,74 @@
+"""`caveat train table`."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from caveat.tables import Reading, reading_options
+from caveat_training.commands.options import (
+    EXISTING,
+    WEIGHT,
+    coverage_option,
+    job_options,
+    lambda1_option,
+    lambda_option,
+)
+from caveat_training.data.training_table import Roles, read_training_table
+from caveat_training.job import Job
+from caveat_training.losses.methods import REGRESSION_METHODS
+from caveat_training.recipes.table_options import LABEL_METHODS, TableOptions
+
+
+@click.command()
+@click.argument("file", type=EXISTING)
+@click.option(
+    "--target",
+    "targets",
+    metavar="COLUMN",
+    multiple=True,
+    required=True,
+    help="What to predict. Repeat it for several numbers.",
+)
+@click.option(
+    "--task",
+    type=click.Choice(["regression", "classification"]),
+    help="[default: classification for words or two values, else regression]",
+)
+@click.option("--unit", "units", multiple=True, help="The target's unit, such as MPa. One for each --target.")
+@click.option("--drop", metavar="COLUMN", multiple=True, help="Leave a column out.")
+@click.option(
+    "--category", "categories", metavar="COLUMN", multiple=True, help="Read a column as categories."
+)
+@click.option("--group", metavar="COLUMN", help="Rows with one value here stay on one side of every split.")
+@reading_options
+@click.option(
+    "--method", type=click.Choice([*REGRESSION_METHODS, *LABEL_METHODS]), help="[default: ur-ern, or wenn]"
+)
+@click.option(
+    "--network",
+    type=click.Choice(["ensemble", "mlp"]),
+    default="ensemble",
+    help="mlp is the papers' plain network, with their loss alone.",
+)
+@lambda_option
+@lambda1_option
+@click.option("--beta", type=WEIGHT, help="β, on the vacuity of generated samples.  [default: 0.2]")
+@click.option(
+    "--loss",
+    type=click.Choice(["belief", "squared"]),
+    help="For labels. squared is the WENN paper's eq. 9.  [default: belief]",
+)
+@coverage_option
+@job_options
+def table(job: Job, file: Path, reading: Reading, **flags: Any) -> None:
+    """Train on FILE, a CSV, TSV, Excel or Parquet table, to predict numbers or a label."""
+    roles = Roles(
+        **{name: flags.pop(name) for name in ("targets", "task", "units", "drop", "categories", "group")}
+    )
+    options, found = TableOptions(**flags), read_training_table(file, roles, reading)
+    options.method_for(found.labelled, len(found.targets))
+
+    from caveat_training.recipes.table import train_table
+
+    train_table(job, found, options, reading)
