@@ -1,0 +1,54 @@
+"""`caveat train depth`."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from caveat_training.commands.options import (
+    EXISTING,
+    FiniteRange,
+    example_option,
+    image_example,
+    job_options,
+    lambda1_option,
+    lambda_option,
+)
+from caveat_training.data.depth import MILLIMETRES
+from caveat_training.job import Job
+from caveat_training.losses.methods import REGRESSION_METHODS
+
+depth_scale_option = click.option(
+    "--depth-scale",
+    type=FiniteRange(min=0, min_open=True),
+    default=MILLIMETRES,
+    help="How many stored units make a metre.  [default: 1000, for millimetres]",
+)
+
+
+@click.command()
+@click.argument("folder", type=EXISTING)
+@click.option(
+    "--backbone",
+    help="A pretrained model's hub name or folder, or unet to train the UR-ERN paper's network from scratch.  "
+    "[default: facebook/dinov2-small]",
+)
+@click.option(
+    "--image-size",
+    type=click.IntRange(32, 1024),
+    help="The longer side that the model sees, in pixels.  [default: 224, or 160 for unet]",
+)
+@depth_scale_option
+@click.option("--method", type=click.Choice(list(REGRESSION_METHODS), case_sensitive=False), default="ur-ern")
+@lambda_option
+@lambda1_option
+@example_option
+@job_options
+def depth(job: Job, folder: Path, example: Path | None, **options: Any) -> None:
+    """Train a depth model on FOLDER: photos in rgb/, and 16-bit depth maps of the same names in depth/.
+
+    Sub-folders are groups, such as rooms, and each stays on one side of every split.
+    """
+    from caveat_training.recipes.depth import DepthOptions, train_depth
+
+    train_depth(job, folder, DepthOptions(example=image_example(example), **options))

@@ -1,0 +1,104 @@
+"""From a depth folder to a calibrated bundle."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import torch
+from pydantic import JsonValue
+
+from caveat.bundle import Bundle
+from caveat.bundle.manifest import ModelSpec
+from caveat.bundle.schema import ImageInput
+from caveat.inputs import ImageEncoder
+from caveat.network import RAW
+from caveat_training.calibration.familiarity import Mahalanobis, PartRecipe, Vacuity
+from caveat_training.data.depth import MILLIMETRES, read_depth
+from caveat_training.data.depth_views import Frames
+from caveat_training.data.examples import Examples
+from caveat_training.data.splits import Split, split
+from caveat_training.export import check_parity, export
+from caveat_training.finish import finish
+from caveat_training.fit.depth import depth_target, fit_depth
+from caveat_training.fit.run import Run
+from caveat_training.job import Job
+from caveat_training.losses.methods import REGRESSION_METHODS, regulariser_weights
+from caveat_training.losses.nig import NIGLoss
+from caveat_training.networks.depth import DepthNetwork
+from caveat_training.networks.pretrained import DEFAULT_BACKBONE, Pretrained
+from caveat_training.networks.unet import UNet
+from caveat_training.progress import say
+from caveat_training.quantise import quantise
+
+UNET = "unet"
+# The longer side. A linear probe of DINOv2 reads depth only a little better at 392 pixels, for three times the work.
+_SIZE, _UNET_SIZE = 224, 160
+_PHOTOS_SEEN = 12_000
+_FEWEST_VALIDATING = 30
+_OUTPUTS = (RAW, "features")
+_NOVELTY: list[PartRecipe] = [Vacuity(weight=0.1), Mahalanobis("features", shrinkage=0.1)]
+
+
+@dataclass(frozen=True)
+class DepthOptions:
+    backbone: str | None = None
+    image_size: int | None = None
+    depth_scale: float = MILLIMETRES
+    method: str = "ur-ern"
+    evidence_weight: float | None = None
+    uncertainty_weight: float | None = None
+    example: dict[str, JsonValue] | None = None
+
+
+def train_depth(job: Job, folder: Path, options: DepthOptions) -> Bundle:
+    nig = NIGLoss(*regulariser_weights(options.method, options.evidence_weight, options.uncertainty_weight))
+    examples = read_depth(folder, options.depth_scale)
+    parts = _split(examples, job)
+    test = read_depth(job.test, options.depth_scale) if job.test else None
+
+    torch.manual_seed(job.origin.seed)
+    shapes = [truth.shape for truth in examples.truths[:: len(examples) // 50 + 1]]
+    network, size = _network(options, float(np.median([width / height for height, width in shapes])))
+    train, validation = (Frames(examples.take(rows), size) for rows in (parts.train, parts.validation))
+    epochs = job.epochs or int(np.clip(_PHOTOS_SEEN // len(train), 4, 60))
+    say(f"the model sees {size[1]}×{size[0]} pixels, for at most {epochs} epochs")
+    fit_depth(
+        network, train, validation, nig, epochs, Run.start(job, train.fingerprint + validation.fingerprint)
+    )
+
+    say("exporting")
+    schema = ImageInput(height=size[0], width=size[1], channels=3)
+    sample = ImageEncoder(schema).encode(examples.take(parts.train[:3]).inputs).tensor
+    graph = quantise(export(network, sample, _OUTPUTS))
+    check_parity(network, graph, sample, _OUTPUTS, tolerance=0.1)
+    spec = ModelSpec(
+        task="depth",
+        method=REGRESSION_METHODS[options.method],
+        input=schema,
+        targets=(depth_target(train),),
+        example=options.example,
+    )
+    return finish(job, spec, graph, _NOVELTY, examples, parts, test, familiar_examples=2000)
+
+
+def _split(examples: Examples, job: Job) -> Split:
+    """A photo has thousands of truths, so a few validate well enough; and training is short of scenes."""
+    parts = split(len(examples), job, groups=examples.groups)
+    assert examples.groups is not None
+    groups = examples.groups[parts.validation]
+    needed = groups <= np.sort(groups)[: max(_FEWEST_VALIDATING, len(examples) // 25)][-1]
+    if spare := int((~needed).sum()):
+        say(f"{spare:,} of the validation photos are not needed, and train too")
+    train = np.union1d(parts.train, parts.validation[~needed])
+    return replace(parts, train=train, validation=parts.validation[needed])
+
+
+def _network(options: DepthOptions, aspect: float) -> tuple[DepthNetwork | UNet, tuple[int, int]]:
+    """The network, and the height and width that it takes, in about the photos' own aspect ratio."""
+    unet = (options.backbone or "").lower() in (UNET, "u-net")
+    longer = options.image_size or (_UNET_SIZE if unet else _SIZE)
+    size = max(16, round(longer / max(aspect, 1))), max(16, round(longer * min(aspect, 1)))
+    if unet:
+        return UNet(), (16 * round(size[0] / 16), 16 * round(size[1] / 16))
+    backbone = Pretrained(options.backbone or DEFAULT_BACKBONE, size)
+    return DepthNetwork(backbone), backbone.size
