@@ -42,6 +42,10 @@ class ImageEncoder:
 
     def read(self, given: Any) -> tuple[Pixels, tuple[int, int]]:
         """One input's (H, W, C) pixels, and the upright image's own height and width."""
+        return fit_image(self.open(given), self._schema)
+
+    def open(self, given: Any) -> Image.Image:
+        """Of a file, only the header is read: its size is known before its pixels take any memory."""
         if isinstance(given, Mapping):
             if "image" not in given:
                 raise InputError(f"is missing: {_FORM}")
@@ -52,12 +56,12 @@ class ImageEncoder:
         if isinstance(given, os.PathLike):
             given = _file_content(Path(given))
         if isinstance(given, bytes | bytearray | memoryview):
-            given = open_image(io.BytesIO(given), self._max_pixels, at_least=max(self.shape[:2]))
-        elif isinstance(given, np.ndarray):
-            given = from_array(given)
-        elif not isinstance(given, Image.Image):
+            return open_image(io.BytesIO(given), self._max_pixels, at_least=max(self.shape[:2]))
+        if isinstance(given, np.ndarray):
+            return from_array(given)
+        if not isinstance(given, Image.Image):
             raise InputError(f"{_FORM}, or in Python a Path, bytes, a Pillow image or a uint8 array")
-        return fit_image(given, self._schema)
+        return given
 
 
 def from_base64(text: str) -> bytes:

@@ -39,6 +39,12 @@ def open_image(file: IO[bytes], max_pixels: int, at_least: int | None = None) ->
     return image
 
 
+def full_size(image: Image.Image) -> tuple[int, int]:
+    """The width and height in the file, also where a JPEG is set to decode at a reduced size."""
+    size: tuple[int, int] = image.info.get(_FULL_SIZE, image.size)
+    return size
+
+
 def fit_image(image: Image.Image, schema: ImageInput) -> tuple[Pixels, tuple[int, int]]:
     """The whole image, squeezed and never cropped, as (H, W, C); and its own upright height and width."""
     if not image.width or not image.height:
@@ -46,7 +52,7 @@ def fit_image(image: Image.Image, schema: ImageInput) -> tuple[Pixels, tuple[int
     with _decoding():
         # Loading comes first: it is what turns a TIFF upright, and finds a PNG's trailing EXIF.
         image.load()
-        width, height = image.info.get(_FULL_SIZE, image.size)
+        width, height = full_size(image)
         orientation = image.getexif().get(ExifTags.Base.Orientation, 1)
         if orientation != 1:
             image = ImageOps.exif_transpose(image)

@@ -5,23 +5,27 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from importlib.metadata import version
 from time import perf_counter
+from typing import Any
 
 from fastapi import FastAPI, Request, Response
+from starlette.exceptions import HTTPException
 from starlette.routing import Match, Route
 from starlette.types import Message, Receive, Scope, Send
 from threadpoolctl import threadpool_limits
 
-from caveat.server import page, routes
+from caveat.server import docs, oip, page, routes
 from caveat.server.calls import FILE_DIALECT, JSON_DIALECT
 from caveat.server.exchange import request_id
 from caveat.server.pipeline import Endpoint
-from caveat.server.replies import Refusal, error_reply
+from caveat.server.replies import Refusal
 from caveat.server.service import Service
 from caveat.server.settings import Settings, read_settings
 
 _PREDICTION_PATHS = {
     "/predict": JSON_DIALECT,
     "/predict/{model}": FILE_DIALECT,
+    "/v2/models/{model}/infer": oip.DIALECT,
+    "/v2/models/{model}/versions/{version}/infer": oip.DIALECT,
 }
 
 
@@ -32,8 +36,9 @@ class App(FastAPI):
             version=version("caveat"),
             summary="Every answer says how far it can be trusted.",
             lifespan=_lifespan,
+            docs_url=None,
             redoc_url=None,
-            exception_handlers={Refusal: _refuse},
+            exception_handlers={Refusal: _refuse, HTTPException: _refuse},
         )
         self.service = service
         self._predictions = [
@@ -43,7 +48,13 @@ class App(FastAPI):
         # The router knows them too, so that it answers another method with a 405.
         self.router.routes += self._predictions
         self.include_router(routes.router)
+        self.include_router(oip.router)
         self.include_router(page.router)
+        docs.add_docs_page(self)
+
+    def openapi(self) -> dict[str, Any]:
+        self.openapi_schema = self.openapi_schema or docs.openapi_document(self)
+        return self.openapi_schema
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -87,7 +98,13 @@ async def _lifespan(app: App) -> AsyncIterator[None]:
         app.service.registry.close()
 
 
-async def _refuse(request: Request, error: Refusal) -> Response:
-    reply = error_reply(error)
-    headers = {name.decode(): value.decode() for name, value in reply.headers}
+async def _refuse(request: Request, error: Refusal | HTTPException) -> Response:
+    """In the form of the protocol that the path belongs to."""
+    headers: dict[str, str] = {}
+    if isinstance(error, HTTPException):
+        headers |= error.headers or {}
+        error = Refusal(error.status_code, error.detail)
+    is_v2 = request.scope["path"].removeprefix(request.scope.get("root_path", "")).startswith("/v2")
+    reply = (oip.DIALECT if is_v2 else JSON_DIALECT).refuse(error)
+    headers |= {name.decode(): value.decode() for name, value in reply.headers}
     return Response(reply.body, reply.status, headers, reply.content_type.decode())

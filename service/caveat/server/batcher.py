@@ -12,6 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 from queue import SimpleQueue
 from time import perf_counter
 
+from caveat.errors import LimitError
 from caveat.inputs import Batch
 from caveat.predictor import Predictor
 from caveat.results import Result
@@ -28,6 +29,7 @@ _INLINE_ROWS = 16
 _SWEEP_SECONDS = 0.02
 # A worker that has spent this long on one batch counts as dead.
 STUCK_SECONDS = 120
+_STOPPED = "this model's worker has stopped"
 
 Outcome = tuple[Job, Reply | Exception]
 log = logging.getLogger(__name__)
@@ -65,6 +67,10 @@ class Batcher:
     @property
     def waiting(self) -> int:
         return sum(not job.running for job in list(self._admitted))
+
+    def check_alive(self) -> None:
+        if not self.alive:
+            raise Refusal(503, _STOPPED)
 
     def check_room(self, weight: int = 0) -> None:
         """One model may take half of the byte budget, which leaves room for the others."""
@@ -119,17 +125,15 @@ class Batcher:
         now, alive = perf_counter(), self.alive
         for job in self._admitted:
             if not alive:
-                job.settle(Refusal(503, "this model's worker has stopped"))
+                job.settle(Refusal(503, _STOPPED))
             elif now > job.exchange.deadline:
-                job.settle(self._late())
+                allowed = job.exchange.deadline - job.exchange.started
+                job.settle(Refusal(504, f"no answer within the deadline of {allowed:.3g} s"))
             elif job.watcher is None and now - job.exchange.started > _SWEEP_SECONDS:
                 job.watcher = asyncio.create_task(_drop_when_left(job))
         self._sweep_due = bool(self._admitted)
         if self._sweep_due:
             asyncio.get_running_loop().call_later(_SWEEP_SECONDS, self._sweep)
-
-    def _late(self) -> Refusal:
-        return Refusal(504, f"no answer within the deadline of {self._settings.timeout_seconds:g} s")
 
     def _decode(self, job: Job) -> None:
         started = perf_counter()
@@ -202,7 +206,10 @@ class Batcher:
         start = 0
         for job, batch in zip(jobs, batches, strict=True):
             end = start + len(batch)
-            outcomes.append((job, job.render(self.predictor, job.options, results[start:end])))
+            try:
+                outcomes.append((job, job.render(self.predictor, job.options, results[start:end])))
+            except LimitError as error:
+                outcomes.append((job, error))
             start = end
         self.metrics.stages["encode"].observe((perf_counter() - mark) / len(jobs), times=len(jobs))
         self.metrics.count(self.predictor, results)

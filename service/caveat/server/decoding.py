@@ -1,8 +1,11 @@
 """A job's inputs to a batch, with the memory that this and the response will take accounted for."""
 
 import math
+from contextlib import closing
 
-from caveat.inputs import Batch
+from caveat.errors import InputError
+from caveat.inputs import Batch, ImageEncoder
+from caveat.inputs.pixels import full_size
 from caveat.predictor import Predictor
 from caveat.server.budget import PixelBudget
 from caveat.server.jobs import Job
@@ -21,8 +24,24 @@ def response_bytes(predictor: Predictor, options: Options, inputs: int) -> int:
     return inputs * size
 
 
-def decode(predictor: Predictor, job: Job, pixels: PixelBudget) -> Batch:
-    batch = predictor.prepare(job.inputs)
+def decode(predictor: Predictor, job: Job, pixels: PixelBudget) -> Batch | None:
+    """None where the job was dropped on the way."""
+    encoder = predictor.network.encoder
+    if not isinstance(encoder, ImageEncoder):
+        return predictor.prepare(job.inputs)
+    batches = []
+    for index, given in enumerate(job.inputs):
+        try:
+            image = encoder.open(given)
+        except InputError as error:
+            error.index, error.field = index, "image"
+            raise
+        # The full size even for a JPEG that is decoded smaller: a progressive one still needs that much.
+        with pixels.hold(math.prod(full_size(image))), closing(image):
+            if job.reply.done():
+                return None
+            batches.append(predictor.prepare([image], first_index=index))
+    batch = Batch.join(batches)
     if predictor.manifest.task == "depth" and job.options.map_size == "input":
         predictor.check_map_size(batch, job.options, job.exchange.limits.max_map_bytes)
         job.exchange.hold.grow(_map_bytes(job.options, sum(map(math.prod, batch.sizes))))

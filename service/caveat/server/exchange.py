@@ -4,6 +4,7 @@ import asyncio
 import itertools
 import re
 import secrets
+import zlib
 from contextlib import suppress
 from time import perf_counter
 from typing import Any
@@ -11,12 +12,15 @@ from typing import Any
 import pydantic_core
 from starlette.types import Receive, Scope, Send
 
+from caveat.errors import LimitError
 from caveat.server.budget import ByteBudget, Hold
 from caveat.server.replies import CLIENT_LEFT, Refusal, Reply
 from caveat.server.settings import MIB, Limits
 
 # What a parsed JSON value costs as Python objects, at most, beyond its text.
 BYTES_PER_VALUE = 100
+# zlib's window bits for each Content-Encoding. HTTP's "deflate" is the zlib format.
+ENCODINGS = {b"gzip": 31, b"deflate": 15}
 
 _PLAIN_ID = re.compile(rb"[\w.:=/+-]{1,128}")
 _ID_PREFIX, _ID_COUNTER = secrets.token_hex(6).encode(), itertools.count()
@@ -67,6 +71,30 @@ class Exchange:
     def check_size(self, size: float) -> None:
         if size > self.limits.max_body_bytes:
             raise Refusal(413, f"the body is larger than the limit of {self.limits.max_body_bytes} bytes")
+
+    def check_count(self, inputs: int, images: bool) -> None:
+        most, noun = (self.limits.max_images, "images") if images else (self.limits.max_rows, "rows")
+        if inputs > most:
+            raise LimitError(f"holds more than the limit of {most} {noun} a request", field="inputs")
+
+    def inflate(self, body: bytes) -> bytes:
+        """Undo the Content-Encoding, a piece at a time, and stop as soon as the result passes a limit."""
+        encoding = self.headers.get(b"content-encoding", b"").lower()
+        if encoding in (b"", b"identity"):
+            return body
+        if encoding not in ENCODINGS:
+            raise Refusal(415, "the Content-Encoding must be gzip or deflate")
+        stream, pieces, size = zlib.decompressobj(ENCODINGS[encoding]), [], 0
+        with suppress(zlib.error):
+            while not stream.eof and (piece := stream.decompress(body, 4 * MIB)):
+                size += len(piece)
+                self.check_size(size)
+                self.hold.grow(len(piece))
+                pieces.append(piece)
+                body = stream.unconsumed_tail
+        if not stream.eof or stream.unused_data:
+            raise Refusal(400, f"the body is not one whole {encoding.decode()} stream")
+        return b"".join(pieces)
 
     def parse_json(self, text: bytes) -> dict[str, Any]:
         """NaN and infinity are let through, so that the check of each input can say where they stand."""

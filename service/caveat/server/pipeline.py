@@ -17,7 +17,7 @@ from time import perf_counter
 
 from starlette.types import Receive, Scope, Send
 
-from caveat.errors import InputError, LimitError
+from caveat.errors import InputError
 from caveat.server.batcher import Batcher
 from caveat.server.calls import Call, Dialect, resolve_options
 from caveat.server.exchange import Exchange
@@ -69,20 +69,17 @@ class Endpoint:
     async def _read(self, exchange: Exchange, model: Batcher | None) -> tuple[Call, float]:
         body = await exchange.read()
         started, predictor = perf_counter(), model.predictor if model else None
+        read = self._dialect.read
         if len(body) <= _INLINE_BYTES and b"content-encoding" not in exchange.headers:
-            call = self._dialect.read(exchange, body, predictor)
+            call = read(exchange, body, predictor)
         else:
-            loop = asyncio.get_running_loop()
-            call = await loop.run_in_executor(
-                self._service.parsers, self._dialect.read, exchange, body, predictor
+            call = await asyncio.get_running_loop().run_in_executor(
+                self._service.parsers, lambda: read(exchange, exchange.inflate(body), predictor)
             )
         return call, perf_counter() - started
 
     def _job(self, exchange: Exchange, call: Call, model: Batcher, parse_seconds: float) -> Job:
-        limits = exchange.limits
-        most, noun = (limits.max_rows, "rows") if model.takes_rows else (limits.max_images, "images")
-        if len(call.inputs) > most:
-            raise LimitError(f"holds more than the limit of {most} {noun} a request", field="inputs")
+        exchange.check_count(len(call.inputs), images=not model.takes_rows)
         options = resolve_options(model.predictor, call.options)
         # The job alone keeps the inputs, and lets go of them once they are decoded.
         inputs, call.inputs = call.inputs, []

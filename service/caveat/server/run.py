@@ -1,24 +1,28 @@
 """The server process: its socket, uvicorn, and an orderly end."""
 
+import asyncio
 import gc
 import logging
 import signal
 import socket
+from time import monotonic
 
 import uvicorn
 
 from caveat.errors import CaveatError
 from caveat.server.app import App, create_app
+from caveat.server.connection import Connection
 from caveat.server.logs import configure_logging
 from caveat.server.settings import Settings
 
 log = logging.getLogger(__name__)
 
 
-class _Server(uvicorn.Server):
+class Server(uvicorn.Server):
     def __init__(self, app: App) -> None:
         config = uvicorn.Config(
             app,
+            http=Connection,
             ws="none",
             lifespan="on",
             log_config=None,
@@ -33,8 +37,14 @@ class _Server(uvicorn.Server):
         self._service = app.service
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        """The port stays open while the accepted requests end, so that new ones get a 503 to retry on."""
+        service = self._service
         log.info("draining")
-        await self._service.drain()
+        service.draining = True
+        # A request has one timeout for its answer, and its client as long again to read that.
+        end = monotonic() + 2 * service.settings.timeout_seconds
+        while service.in_flight and monotonic() < end and not self.force_exit:  # noqa: ASYNC110
+            await asyncio.sleep(0.02)
         await super().shutdown(sockets)
         log.info("stopped")
 
@@ -43,10 +53,10 @@ def run(settings: Settings) -> None:
     """Serve until SIGTERM or SIGINT."""
     configure_logging(settings.log_level)
     app = create_app(settings)
-    with _listen(settings.http_host, settings.http_port) as listener:
+    with listen(settings.http_host, settings.http_port) as listener:
         host, port = listener.getsockname()[:2]
         log.info("listening", extra={"url": f"http://{f'[{host}]' if ':' in host else host}:{port}"})
-        server = _Server(app)
+        server = Server(app)
         # uvicorn raises the signal again when it is done, and an orderly end should exit with 0.
         for stop in (signal.SIGTERM, signal.SIGINT):
             signal.signal(stop, server.handle_exit)
@@ -55,12 +65,15 @@ def run(settings: Settings) -> None:
         server.run([listener])
 
 
-def _listen(host: str, port: int) -> socket.socket:
+def listen(host: str, port: int) -> socket.socket:
     try:
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        return socket.create_server((host, port), family=family, backlog=2048)
+        listener = socket.create_server((host, port), family=family, backlog=2048)
     except OSError as error:
         reason = (error.strerror or str(error)).partition(" (")[0]
         raise CaveatError(
             f"cannot listen on {host}:{port}: {reason}; choose another --host or --port"
         ) from None
+    # A response's head and body are two writes, and the second must not wait for an acknowledgement.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener

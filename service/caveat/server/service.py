@@ -1,6 +1,5 @@
 """What every route shares: the settings, the models, the key, and whether the service is well."""
 
-import asyncio
 import hashlib
 import hmac
 import os
@@ -48,12 +47,6 @@ class Service:
         self.check_live()
         if not self.registry.models:
             raise Refusal(503, "no model is in service")
-
-    async def drain(self) -> None:
-        """Refuse new requests, and return when the accepted ones have ended. Their deadlines bound that."""
-        self.draining = True
-        while self.in_flight:  # noqa: ASYNC110 (an event would be a cost for every request)
-            await asyncio.sleep(0.02)
 
 
 def _digest(key: bytes) -> bytes:

@@ -1,0 +1,78 @@
+"""The protocol's routes that run no model."""
+
+from importlib.metadata import version as package_version
+
+from fastapi import APIRouter
+
+from caveat.server.oip.inputs import input_metadata
+from caveat.server.oip.messages import IndexEntry, InferenceError, ModelMetadata, ModelReady, ServerMetadata
+from caveat.server.oip.outputs import output_metadata
+from caveat.server.routes import Keyed, Open, errors
+
+TAG = "Open Inference Protocol"
+_SERVER = ServerMetadata(name="caveat", version=package_version("caveat"), extensions=["binary_tensor_data"])
+
+router = APIRouter(prefix="/v2", tags=[TAG])
+
+
+@router.get("")
+async def server_metadata() -> ServerMetadata:
+    return _SERVER
+
+
+@router.get("/health/live", responses=errors(503, form=InferenceError))
+async def server_live(service: Open) -> dict[str, bool]:
+    service.check_live()
+    return {"live": True}
+
+
+@router.get("/health/ready", responses=errors(503, form=InferenceError))
+async def server_ready(service: Open) -> dict[str, bool]:
+    service.check_ready()
+    return {"live": True, "ready": True}
+
+
+@router.get(
+    "/models/{model}", responses=errors(401, 404, form=InferenceError), response_model_exclude_defaults=True
+)
+async def model_metadata(model: str, service: Keyed) -> ModelMetadata:
+    found = service.registry.find(model)
+    return ModelMetadata(
+        name=found.name,
+        versions=[found.version],
+        platform="onnx_onnxv1",
+        inputs=input_metadata(found.predictor.manifest),
+        outputs=list(output_metadata(found.predictor.manifest).values()),
+    )
+
+
+@router.get(
+    "/models/{model}/versions/{version}",
+    responses=errors(401, 404, form=InferenceError),
+    response_model_exclude_defaults=True,
+)
+async def version_metadata(model: str, version: str, service: Keyed) -> ModelMetadata:
+    service.registry.find(model, version)
+    return await model_metadata(model, service)
+
+
+@router.get("/models/{model}/ready", responses=errors(401, 404, 503, form=InferenceError))
+async def model_ready(model: str, service: Keyed) -> ModelReady:
+    service.check_open()
+    service.registry.find(model).check_alive()
+    return ModelReady(name=model, ready=True)
+
+
+@router.get("/models/{model}/versions/{version}/ready", responses=errors(401, 404, 503, form=InferenceError))
+async def version_ready(model: str, version: str, service: Keyed) -> ModelReady:
+    service.registry.find(model, version)
+    return await model_ready(model, service)
+
+
+@router.post("/repository/index", responses=errors(401, form=InferenceError))
+async def repository_index(service: Keyed) -> list[IndexEntry]:
+    """The models in service. The body, which `tritonclient` leaves empty, is not read."""
+    return [
+        IndexEntry(name=name, version=model.version, state="READY" if model.alive else "UNAVAILABLE")
+        for name, model in sorted(service.registry.models.items())
+    ]
