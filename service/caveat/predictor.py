@@ -41,7 +41,7 @@ class Predictor:
         calibration = bundle.manifest.calibration
         self.max_confidence = calibration.examples / (calibration.examples + 1)
         self.min_false_alarm_rate = 1 / (len(bundle.arrays.novelty) + 1)
-        self._threshold = lru_cache(maxsize=256)(_Thresholds(bundle))
+        self._threshold = lru_cache(maxsize=256)(Thresholds(bundle))
         try:
             self.network = Network(self.manifest, bundle.graph, device, threads, max_pixels)
             self._check_novelty_sources()
@@ -125,7 +125,7 @@ class Predictor:
                 )
 
 
-class _Thresholds:
+class Thresholds:
     """The conformal threshold for a confidence. With per-class coverage, one for each label."""
 
     def __init__(self, bundle: Bundle) -> None:

@@ -1,21 +1,26 @@
 """The end of every recipe: calibrate the exported graph, judge it on held-out data, and write the bundle."""
 
+import shlex
 import shutil
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 
 import click
 import numpy as np
 
 from caveat.bundle import Bundle, write_bundle
 from caveat.bundle.manifest import Manifest, ModelSpec
+from caveat.errors import CaveatError
 from caveat.network import Network
 from caveat.predictor import Predictor
 from caveat_training.calibration.familiarity import PartRecipe, fit_familiarity
 from caveat_training.calibration.promises import calibrate
 from caveat_training.data.examples import Examples
 from caveat_training.data.splits import Split
+from caveat_training.evaluate import assess
 from caveat_training.job import Job
+from caveat_training.progress import warn
 
 
 def finish(
@@ -29,8 +34,6 @@ def finish(
     familiar_examples: int = 10_000,
 ) -> Bundle:
     """`test` is the job's own test data. The OOD distances are fitted on at most `familiar_examples`."""
-    from caveat_training.evaluate import assess
-
     network = Network(spec, graph)
     familiar = np.random.default_rng(job.origin.seed).permutation(split.train)[:familiar_examples]
     familiarity = fit_familiarity(network, novelty, examples.take(familiar), examples.take(split.validation))
@@ -39,9 +42,23 @@ def finish(
     manifest = Manifest(**dict(spec), calibration=calibration, defaults=job.defaults, origin=job.origin)
     bundle = Bundle(manifest, graph, arrays, name=job.out.resolve().name)
 
-    assessment = assess(Predictor(bundle, "cpu"), examples.take(split.held_out) if test is None else test)
-    bundle = write_bundle(replace(bundle, metrics=assessment.metrics), job.out)
+    predictor = Predictor(bundle, "cpu")
+    try:
+        assessment = assess(predictor, examples.take(split.held_out) if test is None else test)
+    except CaveatError as error:
+        # The model is sound without its figures, and may have taken hours.
+        warn(f"the model was not measured, so try `caveat evaluate` on other data: {error}")
+    else:
+        bundle = replace(bundle, metrics=assessment.metrics)
+        click.echo(f"On data that neither trained nor calibrated the model:\n{assessment.summary()}")
+    bundle = publish(bundle, job.out)
     shutil.rmtree(job.checkpoints, ignore_errors=True)
-    click.echo(assessment.summary())
-    click.echo(f"\nWrote {job.out} (version {bundle.version}). Serve it with: caveat serve {job.out}")
     return bundle
+
+
+def publish(bundle: Bundle, out: Path) -> Bundle:
+    written = write_bundle(bundle, out)
+    click.echo(
+        f"\nWrote {out} (version {written.version}). Serve it with: caveat serve {shlex.quote(str(out))}"
+    )
+    return written

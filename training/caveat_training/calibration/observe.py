@@ -15,8 +15,7 @@ def observe(network: Network, examples: Examples, what: str) -> Iterator[tuple[E
             try:
                 batch = network.encoder.encode(chunk.inputs)
             except InputError as error:
-                raise CaveatError(
-                    f'{chunk.names[error.index or 0]}, "{error.field}": {error.reason}'
-                ) from None
+                field = f', "{error.field}"' if error.field else ""
+                raise CaveatError(f"{chunk.names[error.index or 0]}{field}: {error.reason}") from None
             yield chunk, batch, network.observe(batch)
             bar.update(len(chunk))

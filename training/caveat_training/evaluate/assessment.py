@@ -11,7 +11,6 @@ from caveat.bundle.manifest import TaskName
 from caveat.errors import CaveatError
 from caveat.network import Observation
 from caveat.predictor import Predictor
-from caveat.tasks import Options
 from caveat.uncertainty.novelty import p_values
 from caveat_training.calibration.observe import observe
 from caveat_training.data.examples import Examples
@@ -36,9 +35,9 @@ class Assessment:
     judge: Judge
     examples: Examples
     columns: Columns
-    """The judge's, with each example's `novelty` score, `vacuity`, and whether it was `flagged`."""
+    """The judge's, with each example's `novelty` score, `vacuity`, `p_value`, and whether it was `flagged`."""
     unfamiliar: dict[str, Columns]
-    """Those three for each OOD set."""
+    """For each OOD set, those four and the judge's `traits`."""
     findings: Findings
     promises: Promises
 
@@ -66,7 +65,7 @@ class Assessment:
                 }
                 for name, found in self.unfamiliar.items()
             }
-        return {name: _rounded(value) for name, value in figures.items()}
+        return {name: rounded(value) for name, value in figures.items()}
 
     def sentences(self) -> list[str]:
         return wording.sentences(self.judge, self.promises, self.metrics)
@@ -93,12 +92,7 @@ def assess(
     if np.isnan(columns["covered"]).all():
         raise CaveatError("no example has a complete truth, so there is nothing to judge the model by")
     groups = np.arange(len(examples)) if examples.groups is None else examples.groups
-    unfamiliar = {
-        name: _joined(
-            _alarms(predictor, options, seen) for _, _, seen in observe(predictor.network, inputs, "OOD set")
-        )
-        for name, inputs in (ood or {}).items()
-    }
+    unfamiliar = {name: _joined(_screened(judge, inputs)) for name, inputs in (ood or {}).items()}
     findings = judge.findings(columns, groups)
     promises = check_promises(judge, columns, findings, groups)
     return Assessment(judge, examples, columns, unfamiliar, findings, promises)
@@ -109,15 +103,21 @@ def _judged(judge: Judge, examples: Examples) -> Iterator[Columns]:
     for chunk, _, seen in observe(predictor.network, examples, "evaluating"):
         truths: Sequence[Any] = list(chunk.truths)
         results = predictor.conclude(seen, [judge.options] * len(chunk), judge.sizes(truths))
-        alarms = _alarms(predictor, judge.options, seen) | {"flagged": field_of(results, "ood")}
+        alarms = _alarms(judge, seen) | {"flagged": field_of(results, "ood")}
         yield alarms | judge.columns(seen.opinion, results, truths)
 
 
-def _alarms(predictor: Predictor, options: Options, seen: Observation) -> Columns:
-    """The score is kept beside the flag, since p-values tie beyond the last calibration score."""
-    novelty = predictor.novelty(seen)
-    flagged = p_values(novelty, predictor.bundle.arrays.novelty) <= options.false_alarm_rate
-    return {"novelty": novelty, "vacuity": seen.vacuity, "flagged": flagged}
+def _screened(judge: Judge, examples: Examples) -> Iterator[Columns]:
+    for _, _, seen in observe(judge.predictor.network, examples, "unfamiliar inputs"):
+        yield _alarms(judge, seen) | judge.traits(seen.opinion)
+
+
+def _alarms(judge: Judge, seen: Observation) -> Columns:
+    """The score is kept too, since p-values tie beyond the last calibration score."""
+    novelty = judge.predictor.novelty(seen)
+    p_value = p_values(novelty, judge.predictor.bundle.arrays.novelty)
+    flagged = p_value <= judge.options.false_alarm_rate
+    return {"novelty": novelty, "vacuity": seen.vacuity, "p_value": p_value, "flagged": flagged}
 
 
 def _joined(batches: Iterable[Columns]) -> Columns:
@@ -125,10 +125,10 @@ def _joined(batches: Iterable[Columns]) -> Columns:
     return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
 
-def _rounded(value: Any) -> Any:
+def rounded(value: Any) -> Any:
     """Six digits, as plain Python numbers. What overflowed becomes null."""
     if isinstance(value, dict):
-        return {name: _rounded(inner) for name, inner in value.items()}
+        return {name: rounded(inner) for name, inner in value.items()}
     if isinstance(value, float | np.floating):
         return float(f"{value:.6g}") if np.isfinite(value) else None
     return value

@@ -56,6 +56,10 @@ class Judge(ABC):
         """The size of map to ask for, for each input."""
         return []
 
+    def traits(self, opinion: Any) -> Columns:
+        """Those of `columns` that the report also wants of inputs with no truth."""
+        return {}
+
     @abstractmethod
     def columns(self, opinion: Any, results: Sequence[Any], truths: Sequence[Any]) -> Columns:
         """With `covered`, from 0 to 1, and `badness`, which ranks the worst cases. NaN without a truth."""

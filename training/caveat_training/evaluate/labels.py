@@ -20,6 +20,9 @@ class LabelJudge(Judge):
     width = "mean set size"
     error = "error rate"
 
+    def traits(self, opinion: Dirichlet) -> Columns:
+        return {"dissonance": opinion.dissonance()}
+
     def columns(
         self, opinion: Dirichlet, results: Sequence[ClassificationResult], truths: Sequence[str]
     ) -> Columns:

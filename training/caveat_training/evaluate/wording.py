@@ -1,5 +1,6 @@
 """An assessment in plain words, for the terminal and for the report."""
 
+import re
 import textwrap
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -7,10 +8,10 @@ from typing import Any
 from caveat_training.evaluate.judge import Judge
 from caveat_training.evaluate.promises import Check, Promises
 
-# A table lists no more classes than this: those that are covered least.
 MOST_ROWS = 20
 # Where chance alone can leave a share this far short, the examples cannot confirm a promise.
 _TOO_VAGUE = 0.2
+_UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\ud800-\udfff]")
 
 
 def percent(share: float) -> str:
@@ -55,21 +56,22 @@ def sentences(judge: Judge, promises: Promises, metrics: dict[str, Any]) -> list
         )
     if not (promises.coverage_holds and promises.unflagged.holds):
         said.append(
-            "This data differs from what the model was calibrated on. If it is what the model will meet, "
+            "This data probably differs from what the model was calibrated on. If it is what the model will meet, "
             "`caveat calibrate` restores the promises from a labelled sample of it."
         )
     return said
 
 
-def figure_rows(metrics: dict[str, Any]) -> list[tuple[str, ...]]:
-    rows: list[tuple[str, ...]] = []
+def figure_rows(metrics: dict[str, Any], lowest: int = 5) -> list[tuple[str, str]]:
+    """Of more than `MOST_ROWS` classes, only the `lowest` are listed."""
+    rows: list[tuple[str, str]] = []
     for key, (title, written) in FIGURES.items():
         found = metrics.get(key)
         if not isinstance(found, dict):
             rows += [] if found is None else [(title, written(found))]
         elif key == "coverage_by_class" and len(found) > MOST_ROWS:
-            lowest = sorted(found, key=found.__getitem__)[:5]
-            rows += [(f"{title} {name} (among the lowest)", written(found[name])) for name in lowest]
+            least = sorted(found, key=found.__getitem__)[:lowest]
+            rows += [(f"{title} {name} (among the lowest)", written(found[name])) for name in least]
         else:
             joint = " " if key.startswith("coverage") else ", "
             rows += [
@@ -92,12 +94,14 @@ def page(said: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
         "  ".join(["", title.ljust(first), *map(str.rjust, values, others)]).rstrip()
         for title, *values in cells
     ]
-    return "\n".join([*(textwrap.fill(printable(sentence), 100) for sentence in said), "", *table])
+    return "\n".join(
+        [*(textwrap.fill(printable(sentence), 100, break_on_hyphens=False) for sentence in said), "", *table]
+    )
 
 
 def printable(text: str) -> str:
     """A label or a file's name can hold line breaks, a terminal's escape codes, or bytes that are not text."""
-    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
+    return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
 def _coverage(judge: Judge, promises: Promises) -> str:

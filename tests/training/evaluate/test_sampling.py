@@ -1,0 +1,35 @@
+import numpy as np
+import pytest
+from scipy import stats
+
+from caveat_training.evaluate.sampling import Share, lowest_plausible, measure_share
+
+
+@pytest.mark.parametrize("hits", [0, 31, 40])
+def test_independent_examples_get_the_exact_binomial_interval(hits):
+    share = measure_share(1.0 * (np.arange(40) < hits), np.arange(40))
+    assert share.bounds == pytest.approx(stats.binomtest(hits, 40).proportion_ci())
+
+
+def test_copies_count_about_once():
+    outcomes = np.repeat(1.0 * (np.arange(100) < 90), 20)
+    assert measure_share(outcomes, np.repeat(np.arange(100), 20)).trials == pytest.approx(100, rel=0.05)
+    assert measure_share(outcomes, np.zeros(2000, int)).trials == 1
+
+
+def test_the_lowest_plausible_share_is_a_beta_binomial_quantile():
+    expected = stats.betabinom.ppf(0.01, 500, 90, 10) / 500
+    assert lowest_plausible(0.9, Share(0.8, 500, 500), calibrated=99) == expected
+
+
+@pytest.mark.parametrize("copies", [1, 10])
+def test_a_sound_bundle_is_rarely_called_broken_and_a_broken_one_usually_is(copies):
+    random, groups = np.random.default_rng(0), np.repeat(np.arange(300), copies)
+
+    def called_broken(stretch):
+        threshold = np.sort(random.random(99))[89]
+        found = measure_share(np.repeat(1.0 * (stretch * random.random(300) <= threshold), copies), groups)
+        return found.value < lowest_plausible(0.9, found, 99 * copies)
+
+    assert np.mean([called_broken(1) for _ in range(400)]) < 0.025
+    assert np.mean([called_broken(1.25) for _ in range(100)]) > 0.9

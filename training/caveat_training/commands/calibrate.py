@@ -1,0 +1,68 @@
+"""`caveat calibrate`."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import click
+
+from caveat.bundle import check_destination, find_bundle, read_bundle
+from caveat.bundle.manifest import Coverage, Defaults
+from caveat.errors import CaveatError
+from caveat.predictor import Predictor
+from caveat_training.commands.data_options import data_options, promise_options
+from caveat_training.commands.options import EXISTING, out_option, recorded_command
+from caveat_training.data.load import DataOptions, load_labelled
+from caveat_training.progress import warn
+
+
+@click.command()
+@click.argument("model")
+@click.argument("data", type=EXISTING)
+@out_option
+@promise_options
+@click.option(
+    "--coverage",
+    type=click.Choice(["per-class", "overall"]),
+    help="Whether each class keeps the promise.  [default: the bundle's]",
+)
+@data_options
+def calibrate(
+    model: str,
+    data: Path,
+    out: Path,
+    confidence: float | None,
+    false_alarm_rate: float | None,
+    coverage: Coverage | None,
+    options: DataOptions,
+) -> None:
+    """Restore a model's promises from a little labelled data from where it now runs.
+
+    MODEL is a shipped name or a bundle's folder, and stays as it is. Nothing is retrained. DATA has the form
+    that `caveat train` reads, and must be new to the model.
+    """
+    from caveat_training.calibration.account import account, cautions
+    from caveat_training.calibration.recalibrate import recalibrate
+    from caveat_training.finish import publish
+
+    folder = find_bundle(model)
+    if any(place.exists() and place.samefile(folder) for place in (out.resolve(), *out.resolve().parents)):
+        raise CaveatError(f"--out {out} would change the old bundle: choose another folder")
+    check_destination(out)
+    old = read_bundle(folder)
+    manifest = old.manifest
+    if coverage and not manifest.labels:
+        raise CaveatError(f"--coverage has no meaning for a {manifest.task} model, which has no classes")
+    defaults = Defaults(
+        confidence=confidence or manifest.defaults.confidence,
+        false_alarm_rate=false_alarm_rate or manifest.defaults.false_alarm_rate,
+    )
+    examples = load_labelled(data, manifest, options)
+    done = recalibrate(Predictor(old, "cpu"), examples, defaults, coverage or manifest.calibration.coverage)
+
+    command = " && ".join(filter(None, [manifest.origin.command, recorded_command()]))
+    origin = manifest.origin.model_copy(update={"command": command})
+    new = replace(done.bundle, manifest=done.bundle.manifest.model_copy(update={"origin": origin}))
+    for caution in cautions(new, examples):
+        warn(caution)
+    click.echo(account(done))
+    publish(new, out)

@@ -1,0 +1,34 @@
+"""The flags that `caveat evaluate` and `caveat calibrate` share."""
+
+from functools import wraps
+from typing import Any
+
+import click
+
+from caveat.tables import reading_options
+from caveat_training.commands.options import SHARE, Command
+from caveat_training.commands.train_depth import depth_scale_option
+from caveat_training.data.load import DataOptions
+
+
+def promise_options(command: Command) -> Command:
+    for flag, meaning in [
+        ("--false-alarm-rate", "How often a familiar input may be flagged."),
+        ("--confidence", "How often the interval or the set must hold the truth."),
+    ]:
+        command = click.option(flag, type=SHARE, help=f"{meaning}  [default: the bundle's]")(command)
+    return command
+
+
+def data_options(command: Command) -> Command:
+    """Adds the flags for reading data, and hands them over as one argument, `options`."""
+
+    @click.option("--group", metavar="COLUMN", help="Rows that share its value are near copies.")
+    @depth_scale_option
+    @reading_options
+    @wraps(command)
+    def with_options(**given: Any) -> None:
+        options = DataOptions(*(given.pop(name) for name in ("reading", "group", "depth_scale")))
+        command(options=options, **given)
+
+    return with_options
