@@ -51,11 +51,8 @@ class Runtime:
 
     def run(self, tensor: Array) -> dict[str, Array]:
         """Every output, for at most `max_batch` inputs."""
-        if self._buckets:
-            outputs = self._buckets.run(tensor)
-        else:
-            outputs = self._session.run(self._outputs, {INPUT: tensor})
-        return dict(zip(self._outputs, outputs, strict=True))
+        found = self._buckets.run(tensor) if self._buckets else self._session.run(None, {INPUT: tensor})
+        return dict(zip(self._outputs, found, strict=True))
 
     def warm_up(self) -> dict[str, Array]:
         """Pay the first call's cost now. Returns the outputs for a blank batch."""

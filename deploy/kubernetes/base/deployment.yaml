@@ -1,0 +1,86 @@
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: caveat
+spec:
+  # The autoscaler owns the number of replicas.
+  strategy:
+    rollingUpdate:
+      maxUnavailable: 0
+  template:
+    spec:
+      automountServiceAccountToken: false
+      # A Service named caveat would otherwise put CAVEAT_* variables of its own among the settings.
+      enableServiceLinks: false
+      # The pause before SIGTERM, a request's deadline of 30 s, and a margin.
+      terminationGracePeriodSeconds: 45
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 10001
+        runAsGroup: 10001
+        seccompProfile:
+          type: RuntimeDefault
+      containers:
+        - name: caveat
+          # No image is published: push your own, and name it in a kustomization. See docs/deploy.md.
+          image: caveat:0.1.0
+          args: [serve, /opt/caveat/shipped, /bundles]
+          ports:
+            - name: http
+              containerPort: 8000
+          env:
+            - name: CAVEAT_API_KEY
+              valueFrom:
+                secretKeyRef:
+                  name: caveat
+                  key: api-key
+                  optional: true
+          resources:
+            requests:
+              cpu: "1"
+              memory: 1Gi
+            limits:
+              # The runtime starts as many threads as this allows.
+              cpu: "2"
+              memory: 3Gi
+          startupProbe:
+            httpGet:
+              path: /health/ready
+              port: http
+            periodSeconds: 2
+            failureThreshold: 90
+          readinessProbe:
+            httpGet:
+              path: /health/ready
+              port: http
+            periodSeconds: 5
+            timeoutSeconds: 3
+            failureThreshold: 2
+          livenessProbe:
+            httpGet:
+              path: /health/live
+              port: http
+            timeoutSeconds: 5
+          lifecycle:
+            # Traffic keeps coming until every node has heard that the pod is going.
+            preStop:
+              sleep:
+                seconds: 5
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities:
+              drop: [ALL]
+          volumeMounts:
+            - name: bundles
+              mountPath: /bundles
+              readOnly: true
+            - name: tmp
+              mountPath: /tmp
+      volumes:
+        - name: bundles
+          persistentVolumeClaim:
+            claimName: caveat-bundles
+            readOnly: true
+        - name: tmp
+          emptyDir: {}

@@ -1,0 +1,9 @@
+apiVersion: v1
+kind: Service
+metadata:
+  name: caveat
+spec:
+  ports:
+    - name: http
+      port: 8000
+      targetPort: http

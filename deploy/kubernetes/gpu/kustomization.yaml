@@ -1,0 +1,11 @@
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+resources:
+  - ../base
+images:
+  # Built with --build-arg EXTRAS=cuda.
+  - name: caveat
+    newTag: 0.1.0-cuda
+patches:
+  - path: deployment.yaml
+  - path: autoscaler.yaml

@@ -1,0 +1,127 @@
+# For `promtool test rules`. Counters are sampled once a minute: 0+60x40 is one event a second for 40 minutes.
+rule_files: [../../deploy/prometheus/alerts.yml]
+evaluation_interval: 1m
+
+tests:
+  - name: a target that stays away is down, and one missed scrape is not
+    interval: 1m
+    input_series:
+      - { series: 'up{job="caveat", instance="a"}', values: 1 0 1 1 0 0 0 }
+    alert_rule_test:
+      - { eval_time: 2m, alertname: CaveatDown }
+      - eval_time: 6m
+        alertname: CaveatDown
+        exp_alerts:
+          - exp_labels: { severity: critical, job: caveat, instance: a }
+            exp_annotations: &down
+              summary: Caveat is not answering Prometheus
+              runbook: docs/monitoring.md#caveatdown
+
+  - name: no target at all is down too
+    alert_rule_test:
+      - eval_time: 2m
+        alertname: CaveatDown
+        exp_alerts:
+          - exp_labels: { severity: critical, job: caveat }
+            exp_annotations: *down
+
+  - name: errors are the service's fault, overload is 429 and 504, and a client's mistakes are neither
+    interval: 1m
+    input_series:
+      - { series: 'caveat_request_duration_seconds_count{model="failing", status="200"}', values: 0+90x20 }
+      - { series: 'caveat_request_duration_seconds_count{model="failing", status="500"}', values: 0+5x20 }
+      - { series: 'caveat_request_duration_seconds_count{model="failing", status="503"}', values: 0+5x20 }
+      - { series: 'caveat_request_duration_seconds_count{model="busy", status="200"}', values: 0+80x20 }
+      - { series: 'caveat_request_duration_seconds_count{model="busy", status="429"}', values: 0+15x20 }
+      - { series: 'caveat_request_duration_seconds_count{model="busy", status="504"}', values: 0+5x20 }
+      - { series: 'caveat_request_duration_seconds_count{model="misused", status="422"}', values: 0+999x20 }
+      - { series: 'caveat_request_duration_seconds_count{model="misused", status="500"}', values: 0+1x20 }
+      - { series: 'caveat_request_duration_seconds_count{model="idle", status="500"}', values: 0+0x20 }
+    alert_rule_test:
+      - eval_time: 15m
+        alertname: CaveatErrors
+        exp_alerts:
+          - exp_labels: { severity: critical, model: failing }
+            exp_annotations:
+              summary: 10% of requests to "failing" fail
+              runbook: docs/monitoring.md#caveaterrors
+      - eval_time: 15m
+        alertname: CaveatOverload
+        exp_alerts:
+          - exp_labels: { severity: warning, model: busy }
+            exp_annotations:
+              summary: 20% of requests to "busy" are refused or late
+              runbook: docs/monitoring.md#caveatoverload
+
+  - name: latency counts answered requests, so quick refusals cannot hide it
+    interval: 1m
+    input_series:
+      - { series: 'caveat_request_duration_seconds_bucket{model="slow", status="200", le="1.0"}', values: 0+98x20 }
+      - { series: 'caveat_request_duration_seconds_bucket{model="slow", status="200", le="2.5"}', values: 0+100x20 }
+      - { series: 'caveat_request_duration_seconds_bucket{model="slow", status="200", le="+Inf"}', values: 0+100x20 }
+      - { series: 'caveat_request_duration_seconds_bucket{model="slow", status="429", le="1.0"}', values: 0+900x20 }
+      - { series: 'caveat_request_duration_seconds_bucket{model="slow", status="429", le="2.5"}', values: 0+900x20 }
+      - { series: 'caveat_request_duration_seconds_bucket{model="slow", status="429", le="+Inf"}', values: 0+900x20 }
+      - { series: 'caveat_request_duration_seconds_bucket{model="quick", status="200", le="1.0"}', values: 0+100x20 }
+      - { series: 'caveat_request_duration_seconds_bucket{model="quick", status="200", le="+Inf"}', values: 0+100x20 }
+    alert_rule_test:
+      - eval_time: 15m
+        alertname: CaveatLatency
+        exp_alerts:
+          - exp_labels: { severity: warning, model: slow }
+            exp_annotations:
+              summary: The p99 latency of "slow" is 1.75s
+              runbook: docs/monitoring.md#caveatlatency
+
+  - name: a bundle is broken only if it stays so
+    interval: 1m
+    input_series:
+      - { series: caveat_broken_bundles, values: 1 1 1 0 0 1+0x12 }
+    alert_rule_test:
+      - { eval_time: 12m, alertname: CaveatBrokenBundle }
+      - eval_time: 16m
+        alertname: CaveatBrokenBundle
+        exp_alerts:
+          - exp_labels: { severity: warning }
+            exp_annotations:
+              summary: A bundle in a served folder does not load
+              runbook: docs/monitoring.md#caveatbrokenbundle
+
+  - name: drift is a share that neither the calibration set nor a small sample explains
+    interval: 1m
+    input_series:
+      # 12% over two replicas, against a limit of 6%.
+      - { series: 'caveat_predictions_total{model="drifted", version="1", verdict="accept", instance="a"}', values: 0+100x40 }
+      - { series: 'caveat_predictions_total{model="drifted", version="1", verdict="accept", instance="b"}', values: 0+76x40 }
+      - { series: 'caveat_predictions_total{model="drifted", version="1", verdict="unfamiliar", instance="b"}', values: 0+24x40 }
+      - { series: 'caveat_ood_total{model="drifted", version="1", instance="a"}', values: 0+0x40 }
+      - { series: 'caveat_ood_total{model="drifted", version="1", instance="b"}', values: 0+24x40 }
+      - { series: 'caveat_ood_rate_limit{model="drifted", version="1", instance="a"}', values: 0.06+0x40 }
+      - { series: 'caveat_ood_rate_limit{model="drifted", version="1", instance="b"}', values: 0.06+0x40 }
+      # The same 12%, from a bundle with so small a calibration set that its limit is 13%.
+      - { series: 'caveat_predictions_total{model="small", version="1"}', values: 0+200x40 }
+      - { series: 'caveat_ood_total{model="small", version="1"}', values: 0+24x40 }
+      - { series: 'caveat_ood_rate_limit{model="small", version="1"}', values: 0.13+0x40 }
+      # 10% of 150 inputs: the threshold is 6% + 3 × 1.9%.
+      - { series: 'caveat_predictions_total{model="unlucky", version="1"}', values: 0+5x40 }
+      - { series: 'caveat_ood_total{model="unlucky", version="1"}', values: 0+0.5x40 }
+      - { series: 'caveat_ood_rate_limit{model="unlucky", version="1"}', values: 0.06+0x40 }
+      # Too few inputs to judge.
+      - { series: 'caveat_predictions_total{model="rare", version="1"}', values: 0+1x40 }
+      - { series: 'caveat_ood_total{model="rare", version="1"}', values: 0+1x40 }
+      - { series: 'caveat_ood_rate_limit{model="rare", version="1"}', values: 0.06+0x40 }
+      # Replaced by a recalibrated version after half an hour.
+      - { series: 'caveat_predictions_total{model="mended", version="1"}', values: 0+200x30 stale }
+      - { series: 'caveat_ood_total{model="mended", version="1"}', values: 0+100x30 stale }
+      - { series: 'caveat_ood_rate_limit{model="mended", version="1"}', values: 0.06+0x30 stale }
+      - { series: 'caveat_predictions_total{model="mended", version="2"}', values: _x31 0+200x9 }
+      - { series: 'caveat_ood_total{model="mended", version="2"}', values: _x31 0+10x9 }
+      - { series: 'caveat_ood_rate_limit{model="mended", version="2"}', values: _x31 0.06+0x9 }
+    alert_rule_test:
+      - eval_time: 40m
+        alertname: CaveatDrift
+        exp_alerts:
+          - exp_labels: { severity: warning, model: drifted, version: "1" }
+            exp_annotations:
+              summary: 12% of the inputs to "drifted" are unfamiliar
+              runbook: docs/monitoring.md#caveatdrift
