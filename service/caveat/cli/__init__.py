@@ -18,7 +18,7 @@ _COMMANDS = {
     "evaluate": "caveat_training.commands.evaluate",
     "reproduce": "caveat_training.commands.reproduce",
 }
-_TRAIN_EXTRA = {"torch", "onnx", "onnx_ir", "onnxscript", "transformers"}
+_TRAIN_EXTRA = {"torch", "h5py", "onnx", "onnx_ir", "onnxscript", "transformers"}
 
 
 class _LazyGroup(click.Group):
