@@ -1,25 +1,30 @@
 """Predictions that say how far they can be trusted. What this module exports is public; nothing else is."""
 
-from importlib.metadata import version as _version
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
 
-from caveat.errors import BundleError, CaveatError, DeviceError, InputError
-from caveat.local import Model, load
-from caveat.results import (
-    ClassificationResult,
-    DepthResult,
-    Interval,
-    MapSummary,
-    MultiRegressionResult,
-    RegressionResult,
-    Result,
-)
+if TYPE_CHECKING:
+    from caveat.client import AsyncClient, Client
+    from caveat.errors import BundleError, CaveatError, DeviceError, InputError, ServiceError
+    from caveat.local import Model, load
+    from caveat.results import (
+        ClassificationResult,
+        DepthResult,
+        Interval,
+        MapSummary,
+        MultiRegressionResult,
+        RegressionResult,
+        Result,
+    )
 
-__version__ = _version("caveat")
+    __version__: str
 
 __all__ = [
+    "AsyncClient",
     "BundleError",
     "CaveatError",
     "ClassificationResult",
+    "Client",
     "DepthResult",
     "DeviceError",
     "InputError",
@@ -29,5 +34,23 @@ __all__ = [
     "MultiRegressionResult",
     "RegressionResult",
     "Result",
+    "ServiceError",
     "load",
 ]
+
+# Imported on first use: a client has no need of ONNX Runtime, nor a local model of httpx.
+_MODULES = {"AsyncClient": "client", "Client": "client", "Model": "local", "load": "local"}
+
+if not TYPE_CHECKING:  # Or a type checker would take every misspelt name.
+
+    def __getattr__(name: str) -> Any:
+        if name == "__version__":
+            return import_module("importlib.metadata").version("caveat")
+        if name not in __all__:
+            raise AttributeError(f"module 'caveat' has no attribute {name!r}")
+        module = _MODULES.get(name, "errors" if name.endswith("Error") else "results")
+        return getattr(import_module(f"caveat.{module}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -38,6 +38,14 @@ class LimitError(InputError):
     """An input, or the answer that it asks for, is past a size limit."""
 
 
+class ServiceError(CaveatError):
+    """A server refused a request for another reason than its inputs, or did not answer (`status` is None)."""
+
+    def __init__(self, message: str, status: int | None = None) -> None:
+        super().__init__(message)
+        self.status = status
+
+
 def first_problem(error: ValidationError) -> str:
     """One line for pydantic's first complaint, without the value that caused it."""
     problem = error.errors(include_input=False)[0]

@@ -1,11 +1,12 @@
 """`caveat.load`: a model in this process."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from typing import Any, Literal
 
 from caveat.bundle import find_bundle, read_bundle
-from caveat.errors import InputError
+from caveat.bundle.schema import TableInput
+from caveat.frames import list_inputs
 from caveat.predictor import Predictor
 from caveat.results import Result
 
@@ -18,24 +19,27 @@ class Model:
         self.name: str = predictor.bundle.name
         self.version: str = predictor.bundle.version
         self.task: str = predictor.manifest.task
+        schema = predictor.manifest.input
+        self._features = [each.name for each in schema.features] if isinstance(schema, TableInput) else None
 
     def __repr__(self) -> str:
         return f"<caveat.Model {self.name} {self.version}: {self.task}>"
 
     def predict(
         self,
-        inputs: Iterable[Any],
+        inputs: Any,
         *,
         confidence: float | None = None,
         false_alarm_rate: float | None = None,
         maps: bool | Iterable[str] = True,
         map_size: Literal["model", "input"] = "model",
     ) -> list[Result]:
-        """One result for each input, in order. The options are those of `POST /predict`."""
-        if isinstance(inputs, Mapping | str | bytes) or not isinstance(inputs, Iterable):
-            raise InputError("must be a list; for one input, pass [input]", field="inputs")
+        """One result for each input of a list, a data frame or an array, in order.
+
+        The options are those of `POST /predict`.
+        """
         options = self._predictor.options(confidence, false_alarm_rate, maps, map_size)
-        return self._predictor.predict(list(inputs), options)
+        return self._predictor.predict(list_inputs(inputs, self._features), options)
 
 
 def load(

@@ -1,0 +1,139 @@
+"""Clients for a running service. These two classes only send and wait: `calls` decides what."""
+
+import asyncio
+import os
+import time
+from collections.abc import Iterable
+from typing import Any, Literal, Self, TypeVar
+
+import httpx
+
+from caveat.client.calls import Calls
+from caveat.client.retries import Done, Steps, advance
+from caveat.errors import ServiceError
+from caveat.results import Result
+
+__all__ = ["AsyncClient", "Client"]
+
+T = TypeVar("T")
+
+
+class Client:
+    """Safe to share between threads, and keeps its connections open until it is closed.
+
+    `api_key` defaults to `CAVEAT_API_KEY`. `timeout` is in seconds, for each request. A request that meets a
+    429, a 503 or a dropped connection is sent again at most `retries` times.
+    """
+
+    def __init__(
+        self, url: str, *, api_key: str | None = None, timeout: float = 60, retries: int = 5
+    ) -> None:
+        self._http = httpx.Client(**_connection(url, api_key, timeout))
+        self._calls = Calls(retries)
+
+    def predict(
+        self,
+        model: str,
+        inputs: Any,
+        *,
+        confidence: float | None = None,
+        false_alarm_rate: float | None = None,
+        maps: bool | Iterable[str] = True,
+        map_size: Literal["model", "input"] = "model",
+    ) -> list[Result]:
+        """As `Model.predict`, in as many requests as the server's limits need."""
+        return self._run(self._calls.predict(model, inputs, confidence, false_alarm_rate, maps, map_size))
+
+    def models(self) -> list[dict[str, Any]]:
+        """What `GET /models` says of each served model."""
+        return self._run(self._calls.models())
+
+    def model(self, name: str) -> dict[str, Any]:
+        """What `GET /models/{name}` says."""
+        return self._run(self._calls.model(name))
+
+    def close(self) -> None:
+        self._http.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+    def _run(self, steps: Steps[T]) -> T:
+        step = advance(steps, None)
+        while not isinstance(step, Done):
+            time.sleep(step.delay)
+            try:
+                step = advance(steps, self._http.request(step.method, step.path, **step.arguments))
+            except httpx.RequestError as error:
+                step = advance(steps, error)
+        return step.value
+
+
+class AsyncClient:
+    """`Client` for asyncio. Reading files and encoding happen in a thread, so the event loop stays free."""
+
+    def __init__(
+        self, url: str, *, api_key: str | None = None, timeout: float = 60, retries: int = 5
+    ) -> None:
+        self._http = httpx.AsyncClient(**_connection(url, api_key, timeout))
+        self._calls = Calls(retries)
+
+    async def predict(
+        self,
+        model: str,
+        inputs: Any,
+        *,
+        confidence: float | None = None,
+        false_alarm_rate: float | None = None,
+        maps: bool | Iterable[str] = True,
+        map_size: Literal["model", "input"] = "model",
+    ) -> list[Result]:
+        """As `Model.predict`, in as many requests as the server's limits need."""
+        steps = self._calls.predict(model, inputs, confidence, false_alarm_rate, maps, map_size)
+        return await self._run(steps)
+
+    async def models(self) -> list[dict[str, Any]]:
+        """What `GET /models` says of each served model."""
+        return await self._run(self._calls.models())
+
+    async def model(self, name: str) -> dict[str, Any]:
+        """What `GET /models/{name}` says."""
+        return await self._run(self._calls.model(name))
+
+    async def aclose(self) -> None:
+        await self._http.aclose()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *error: object) -> None:
+        await self.aclose()
+
+    async def _run(self, steps: Steps[T]) -> T:
+        step = await asyncio.to_thread(advance, steps, None)
+        while not isinstance(step, Done):
+            await asyncio.sleep(step.delay)
+            outcome: httpx.Response | httpx.RequestError
+            try:
+                outcome = await self._http.request(step.method, step.path, **step.arguments)
+            except httpx.RequestError as error:
+                outcome = error
+            step = await asyncio.to_thread(advance, steps, outcome)
+        return step.value
+
+
+def _connection(url: str, api_key: str | None, timeout: float) -> dict[str, Any]:
+    try:
+        base = httpx.URL(url)
+    except httpx.InvalidURL:
+        base = httpx.URL()
+    if base.scheme not in ("http", "https") or not base.host or (base.port or 0) > 65535:
+        raise ServiceError("the server's URL must be like http://localhost:8000")
+    key = (os.environ.get("CAVEAT_API_KEY", "") if api_key is None else api_key).strip()
+    if not key.isprintable():  # httpx would refuse it too, but with the key in its message.
+        raise ServiceError("the API key holds a line break or another control character")
+    headers = {"Authorization": f"Bearer {key}".encode()} if key else {}
+    return {"base_url": base, "headers": headers, "timeout": timeout}

@@ -1,0 +1,114 @@
+"""What the clients do, without the sending: split the inputs to fit the server, and join the answers."""
+
+from collections import deque
+from collections.abc import Iterable, Iterator
+from typing import Any
+from urllib.parse import quote
+
+from caveat.client.retries import Send, Steps, fetch
+from caveat.client.wire import Piece, image_piece, read_result, row_piece, to_json
+from caveat.errors import InputError, LimitError
+from caveat.frames import list_inputs
+from caveat.results import Result
+
+_JSON = {"Content-Type": "application/json"}
+
+
+class Calls:
+    def __init__(self, retries: int) -> None:
+        self._retries = retries
+        # Kept so that a prediction takes one request and not two.
+        self._described: dict[str, dict[str, Any]] = {}
+
+    def models(self) -> Steps[list[dict[str, Any]]]:
+        document = yield from fetch(Send("GET", "models", {}), self._retries, "models")
+        return list(document["models"])
+
+    def model(self, name: str) -> Steps[dict[str, Any]]:
+        request = Send("GET", f"models/{quote(name, safe='')}", {})
+        self._described[name] = described = yield from fetch(request, self._retries, "limits")
+        return described
+
+    def predict(
+        self,
+        model: str,
+        inputs: Any,
+        confidence: float | None,
+        false_alarm_rate: float | None,
+        maps: bool | Iterable[str],
+        map_size: str,
+    ) -> Steps[list[Result]]:
+        given = {"confidence": confidence, "false_alarm_rate": false_alarm_rate, "map_size": map_size}
+        options: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
+        options["maps"] = list(maps) if isinstance(maps, Iterable) and not isinstance(maps, str) else maps
+        inputs = list(inputs) if isinstance(inputs, Iterator) else inputs
+        known = self._described.get(model)
+        try:
+            return (yield from self._predict(known or (yield from self.model(model)), inputs, options))
+        except InputError:
+            # Since it was described, the model may have been replaced by one that takes other inputs.
+            if known is None or (described := (yield from self.model(model))) == known:
+                raise
+        return (yield from self._predict(described, inputs, options))
+
+    def _predict(self, model: dict[str, Any], inputs: Any, options: dict[str, Any]) -> Steps[list[Result]]:
+        limits, rows = model["limits"], model["input"]["kind"] == "table"
+        features = [feature["name"] for feature in model["input"]["features"]] if rows else None
+        pieces = _pieces(list_inputs(inputs, features), features)
+        head = to_json({"model": model["name"], **options, "inputs": []}).removesuffix(b"]}")
+        room = limits["max_body_bytes"] - Piece(head).size, limits["max_json_values"] - Piece(head).values
+        most = limits["max_rows" if rows else "max_images"]
+        waiting = deque[Piece]()
+        results: list[Result] = []
+        while taken := _take(waiting, pieces, most, *room):
+            if taken[0].size > room[0] and taken[0].file:
+                request = _file_request(model["name"], taken[0].file, options)
+            else:
+                body = head + b",".join(piece.text for piece in taken) + b"]}"
+                request = Send("POST", "predict", {"content": body, "headers": _JSON})
+            try:
+                if len(request.arguments["content"]) > limits["max_body_bytes"]:
+                    raise LimitError(f"is larger than the server's limit of {limits['max_body_bytes']} bytes")
+                response = yield from fetch(request, self._retries, "results")
+            except InputError as error:
+                if error.index is not None:
+                    error.index += len(results)
+                elif isinstance(error, LimitError) and len(taken) > 1:
+                    # A limit that cannot be known beforehand: a proxy's, or the size of the maps.
+                    most = len(taken) // 2
+                    waiting.extendleft(reversed(taken))
+                    continue
+                elif isinstance(error, LimitError):
+                    error.index = len(results)
+                raise
+            results += [read_result(response["task"], result) for result in response["results"]]
+        return results
+
+
+def _pieces(inputs: list[Any], features: list[str] | None) -> Iterator[Piece]:
+    """Lazily, so that no more images are in memory than one request holds."""
+    for index, given in enumerate(inputs):
+        try:
+            yield image_piece(given) if features is None else row_piece(given, features)
+        except InputError as error:
+            error.index = index
+            raise
+
+
+def _take(waiting: deque[Piece], rest: Iterator[Piece], most: int, size: int, values: int) -> list[Piece]:
+    """The next pieces that fit one request together, and at least one."""
+    taken: list[Piece] = []
+    while len(taken) < most and (piece := waiting.popleft() if waiting else next(rest, None)):
+        size, values = size - piece.size, values - piece.values
+        if taken and min(size, values) < 0:
+            waiting.appendleft(piece)
+            break
+        taken.append(piece)
+    return taken
+
+
+def _file_request(model: str, file: bytes, options: dict[str, Any]) -> Send:
+    """For an image that fits the limit only without base64, which adds a third."""
+    maps = options["maps"]
+    query = options | {"maps": (",".join(maps) or False) if isinstance(maps, list) else maps}
+    return Send("POST", f"predict/{quote(model, safe='')}", {"content": file, "params": query})

@@ -1,0 +1,98 @@
+"""One request, with its retries and errors. A generator yields what to send, and is sent what came of it."""
+
+import random
+import time
+from collections.abc import Generator
+from dataclasses import dataclass, replace
+from email.utils import mktime_tz, parsedate_tz
+from typing import Any, Generic, TypeAlias, TypeVar
+
+import httpx
+import orjson
+
+from caveat.errors import CaveatError, InputError, LimitError, ServiceError
+
+T = TypeVar("T")
+
+LONGEST_WAIT = 60
+# What a server that restarts does to an open connection. A prediction changes nothing, so it can go again.
+_DROPPED = (httpx.RemoteProtocolError, httpx.ReadError, httpx.WriteError)
+
+
+@dataclass(frozen=True)
+class Send:
+    method: str
+    path: str
+    arguments: dict[str, Any]
+    """For httpx's `request`."""
+    delay: float = 0
+
+
+@dataclass(frozen=True)
+class Done(Generic[T]):
+    value: T
+
+
+Outcome: TypeAlias = httpx.Response | httpx.RequestError
+Steps: TypeAlias = Generator[Send, Outcome, T]
+
+
+def advance(steps: Steps[T], outcome: Outcome | None) -> Send | Done[T]:
+    try:
+        return next(steps) if outcome is None else steps.send(outcome)
+    except StopIteration as stop:
+        return Done(stop.value)
+
+
+def fetch(request: Send, retries: int, expected: str) -> Steps[dict[str, Any]]:
+    """The response's JSON object, which must hold the key `expected`."""
+    outcome = yield request
+    for attempt in range(retries):
+        if (wait := _wait(outcome, attempt)) > LONGEST_WAIT:
+            break
+        # The jitter keeps clients that were refused together from coming back together.
+        outcome = yield replace(request, delay=wait * random.uniform(1, 1.25))
+    place = outcome.request.url.netloc.decode()
+    if isinstance(outcome, httpx.RequestError):
+        raise ServiceError(f"no answer from {place}: {str(outcome) or type(outcome).__name__}") from outcome
+    document = _json_object(outcome)
+    if not outcome.is_success:
+        raise _refusal(outcome, document.get("detail"), place)
+    if expected not in document:
+        raise ServiceError(f"{place} does not answer as a Caveat service does", outcome.status_code)
+    return document
+
+
+def _wait(outcome: Outcome, attempt: int) -> float:
+    """Seconds until another try; infinite where that would not help."""
+    backoff = min(0.25 * 2.0**attempt, 8) if attempt < 10 else 8
+    if isinstance(outcome, httpx.RequestError):
+        return backoff if isinstance(outcome, _DROPPED) else float("inf")
+    if outcome.status_code not in (429, 503):
+        return float("inf")
+    asked = outcome.headers.get("retry-after", "")
+    if asked.isdecimal():
+        return float(asked)
+    date = parsedate_tz(asked)
+    return max(mktime_tz(date) - time.time(), 0) if date else backoff
+
+
+def _json_object(response: httpx.Response) -> dict[str, Any]:
+    try:
+        document = orjson.loads(response.content)
+    except orjson.JSONDecodeError:  # A proxy's own page.
+        return {}
+    return document if isinstance(document, dict) else {}
+
+
+def _refusal(response: httpx.Response, detail: Any, place: str) -> CaveatError:
+    """A bad input or option raises what it would in this process."""
+    status = response.status_code
+    kind = LimitError if status == 413 else InputError
+    match detail:
+        case [{"loc": [_, "inputs", int(index), *field], "msg": str(reason)}, *_]:
+            return kind(reason, index=index, field=field[0] if field else None)
+        case [{"loc": [_, *field], "msg": str(reason)}, *_]:
+            return kind(reason, field=field[0] if field else None)
+    message = f"{place} answered {status}: {detail if isinstance(detail, str) else response.reason_phrase}"
+    return LimitError(message) if status == 413 else ServiceError(message, status)

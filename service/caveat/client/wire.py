@@ -1,0 +1,135 @@
+"""Python inputs to JSON, and JSON to typed results."""
+
+import io
+import json
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from datetime import date
+from decimal import Decimal
+from numbers import Real
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pybase64
+from PIL import Image
+
+from caveat.bundle.schema import ImageInput
+from caveat.errors import InputError
+from caveat.inputs import ImageEncoder
+from caveat.results import (
+    ClassificationResult,
+    DepthResult,
+    Interval,
+    Map,
+    MapSummary,
+    MultiRegressionResult,
+    RegressionResult,
+    Result,
+)
+
+_RESULTS: dict[str, type[Result]] = {
+    "classification": ClassificationResult,
+    "regression": RegressionResult,
+    "multi_regression": MultiRegressionResult,
+    "depth": DepthResult,
+}
+_FIELDS = {task: [field.name for field in fields(kind)] for task, kind in _RESULTS.items()}
+_PNG_MODES = ("1", "L", "LA", "P", "RGB", "RGBA", "I;16", "I;16B")
+_TIFF_MODES = ("CMYK", "I", "F", "I;16L")
+# Takes and refuses the same objects as a model in this process. The size plays no part in that.
+_open = ImageEncoder(ImageInput(height=1, width=1, channels=3)).open
+
+
+@dataclass(slots=True)
+class Piece:
+    """One input as JSON, and what it counts against a request's limits, punctuation included."""
+
+    text: bytes
+    file: bytes | None = None
+
+    @property
+    def size(self) -> int:
+        return len(self.text) + 1
+
+    @property
+    def values(self) -> int:
+        return 1 + sum(map(self.text.count, b",[{"))
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, date):
+        return value.isoformat()
+    if isinstance(value, np.bool_ | np.integer):
+        return value.item()
+    if isinstance(value, Real | Decimal):
+        return float(value)
+    raise InputError(f"holds a {type(value).__name__}, which is no number, text, boolean or date")
+
+
+# Not orjson, which writes NaN as null: an error would turn into a missing value.
+_ENCODER = json.JSONEncoder(separators=(",", ":"), default=_plain)
+
+
+def to_json(value: Any) -> bytes:
+    return _ENCODER.encode(value).encode()
+
+
+def row_piece(row: Any, features: list[str]) -> Piece:
+    """Only the model's features leave this process. The server says what is wrong with a row."""
+    is_row = type(row) is dict or isinstance(row, Mapping)
+    return Piece(to_json({name: row[name] for name in features if name in row} if is_row else None))
+
+
+def image_piece(given: Any) -> Piece:
+    if isinstance(given, Mapping) and list(given) == ["image"]:
+        given = given["image"]
+        if isinstance(given, str):
+            return Piece(to_json({"image": given}))
+    try:
+        if isinstance(given, os.PathLike):
+            given = Path(given).read_bytes()
+        file = bytes(given) if isinstance(given, bytes | bytearray | memoryview) else _lossless(_open(given))
+    except InputError as error:
+        raise InputError(error.reason, field="image") from None
+    except (OSError, ValueError) as error:
+        raise InputError(f"cannot be read: {error}", field="image") from None
+    return Piece(b'{"image":"%b"}' % pybase64.b64encode(file), file)
+
+
+def _lossless(image: Image.Image) -> bytes:
+    """With what else decides the answer: its orientation, transparency and colour profile."""
+    file = io.BytesIO()
+    image.load()
+    exif = image.getexif()
+    if image.mode in _TIFF_MODES:
+        image.save(file, "TIFF", compression="tiff_adobe_deflate", exif=exif)
+    else:
+        image = (
+            image
+            if image.mode in _PNG_MODES
+            else image.convert("RGBA" if image.has_transparency_data else "RGB")
+        )
+        image.save(file, "PNG", compress_level=1, exif=exif)
+    return file.getvalue()
+
+
+def read_result(task: str, plain: dict[str, Any]) -> Result:
+    """A field that a newer server adds is left out."""
+    values = {name: plain[name] for name in _FIELDS[task]}
+    if task == "depth":
+        values |= {
+            name: _map(values[name]) for name in ("prediction", "aleatoric_variance", "epistemic_variance")
+        }
+        values["interval"] = {end: _map(values["interval"][end]) for end in ("lower", "upper")}
+    if "interval" in values:
+        values["interval"] = Interval(values["interval"]["lower"], values["interval"]["upper"])
+    return _RESULTS[task](**values)
+
+
+def _map(plain: dict[str, Any]) -> Map:
+    height, width = plain["shape"]
+    if "data" not in plain:
+        return MapSummary((height, width), plain["min"], plain["mean"], plain["max"])
+    return np.frombuffer(pybase64.b64decode_as_bytearray(plain["data"]), "<f4").reshape(height, width)

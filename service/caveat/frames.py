@@ -1,0 +1,67 @@
+"""What a Python caller holds, such as a data frame or an array, as a list of inputs."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from caveat.errors import InputError
+
+
+def list_inputs(inputs: Any, features: Sequence[str] | None) -> list[Any]:
+    """`features` are a table model's, and None for an image model.
+
+    Frames and arrays have no other way to say "missing", so their NaN becomes None. In a dict it stays an error.
+    """
+    # pandas, Polars and Arrow are known by their attributes, so none of them has to be installed.
+    if hasattr(inputs, "columns"):
+        return _frame_rows(inputs, features or ["image"])
+    if isinstance(inputs, np.ndarray) and inputs.dtype != object and features is None:
+        # Taken row by row, one H×W×3 image would pass for H grey ones.
+        if inputs.ndim < 3 or (inputs.ndim == 3 and inputs.shape[2] in (1, 3, 4)):
+            raise _not_a_list()
+    elif isinstance(inputs, np.ndarray) and features is not None:
+        return _array_rows(inputs, features)
+    if isinstance(inputs, Mapping | str | bytes | bytearray) or not isinstance(inputs, Iterable):
+        raise _not_a_list()
+    return list(inputs)
+
+
+def _not_a_list() -> InputError:
+    return InputError("must be a list or a data frame; for one input, pass [input]", field="inputs")
+
+
+def _frame_rows(frame: Any, features: Sequence[str]) -> list[dict[str, Any]]:
+    names = list(map(str, frame.column_names if _is_arrow(frame) else frame.columns))
+    for name in features:
+        if (count := names.count(name)) != 1:
+            raise InputError(f"the data frame must have one such column, not {count}", field=name)
+    return _rows(features, [_column(frame, names.index(name)) for name in features])
+
+
+def _is_arrow(frame: Any) -> bool:
+    return hasattr(type(frame), "column_names")
+
+
+def _column(frame: Any, at: int) -> Any:
+    if _is_arrow(frame):
+        return frame.column(at).to_pylist()
+    if not hasattr(frame, "iloc"):
+        return frame.to_series(at).to_list()
+    column = frame.iloc[:, at]
+    return [None if gap else cell for cell, gap in zip(column.tolist(), column.isna().tolist(), strict=True)]
+
+
+def _array_rows(array: Any, features: Sequence[str]) -> list[dict[str, Any]]:
+    if array.shape[1:] != (len(features),):
+        raise InputError(
+            f"an array must have a row for each input, and the columns {', '.join(features)}", field="inputs"
+        )
+    return _rows(features, array.T.tolist())
+
+
+def _rows(names: Sequence[str], columns: list[list[Any]]) -> list[dict[str, Any]]:
+    filled = (
+        [None if isinstance(cell, float) and cell != cell else cell for cell in cells] for cells in columns
+    )
+    return [dict(zip(names, row, strict=True)) for row in zip(*filled, strict=True)]
