@@ -1,17 +1,81 @@
 """`caveat predict`."""
 
+import signal
+from contextlib import ExitStack
 from pathlib import Path
+from typing import Any
 
 import click
-import orjson
 
-from caveat.local import load
+import caveat
+from caveat.errors import CaveatError
+from caveat.tables import Reading, reading_options
+
+_SHARE = click.FloatRange(0, 1, min_open=True, max_open=True)
 
 
 @click.command()
 @click.argument("model")
-@click.argument("files", nargs=-1, required=True, type=click.Path(exists=True, path_type=Path))
-def predict(model: str, files: tuple[Path, ...]) -> None:
-    """Score image files."""
-    for result in load(model).predict(files):
-        click.echo(orjson.dumps(result.to_dict()))
+@click.argument(
+    "files", metavar="FILE...", nargs=-1, required=True, type=click.Path(exists=True, path_type=Path)
+)
+@click.option(
+    "--out",
+    type=click.Path(path_type=Path),
+    help="A .csv, .tsv, .parquet, .xlsx or .jsonl file; for depth also a folder. Default: print JSON Lines.",
+)
+@click.option("--confidence", type=_SHARE, help="How often an interval or set holds the truth.")
+@click.option("--false-alarm-rate", type=_SHARE, help="How often a familiar input may be flagged.")
+@click.option("--url", help="Score on this server, with the key in CAVEAT_API_KEY, and not in this process.")
+@click.option("--device", type=click.Choice(["auto", "cpu", "cuda"]), default="auto", help="Without --url.")
+@click.option("--threads", type=click.IntRange(1, 1024), help="Without --url. Default: every usable core.")
+@click.option(
+    "--map-size", type=click.Choice(["model", "input"]), help="Depth maps at the model's size or the photo's."
+)
+@click.option("--no-maps", is_flag=True, help="For depth, write no arrays and no pictures.")
+@reading_options
+def predict(
+    model: str,
+    files: tuple[Path, ...],
+    out: Path | None,
+    url: str | None,
+    device: str,
+    threads: int | None,
+    no_maps: bool,
+    reading: Reading,
+    **given: Any,
+) -> None:
+    """Score tables, JSON, images or folders of images.
+
+    MODEL is a shipped name or a bundle's path, or with --url a served model's name. Each input gives one
+    row, in order: its own columns, the result's fields, and `error`. If any input has an error, the rest are
+    still scored and the exit status is 1.
+    """
+    from caveat.scoring.run import score_files
+    from caveat.scoring.scorers import local_scorer, remote_scorer
+
+    options = {name: value for name, value in given.items() if value is not None}
+    if no_maps:
+        options["maps"] = False
+    with ExitStack() as stack:
+        # So that a job that is stopped also clears away its unfinished file.
+        stack.callback(
+            signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, signal.default_int_handler)
+        )
+        if url is None:
+            scorer = local_scorer(model, device, threads)
+        else:
+            scorer = remote_scorer(model, stack.enter_context(caveat.Client(url)))
+        tally = score_files(scorer, files, out, options, reading)
+
+    for note in tally.notes:
+        click.echo(f"note: {note}", err=True)
+    scored = tally.verdicts.total()
+    if tally.failed:
+        raise CaveatError(
+            f"{tally.failed:,} of {tally.failed + scored:,} inputs could not be scored, each with its reason "
+            f"under `error`. The first: {tally.first_failure}"
+        )
+    if out:
+        verdicts = ", ".join(f"{count:,} {verdict}" for verdict, count in sorted(tally.verdicts.items()))
+        click.echo(f"Scored {scored:,} into {out}: {verdicts or 'there were no inputs'}", err=True)

@@ -1,0 +1,42 @@
+"""Image files, folders and .npz files as sources."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from caveat.errors import CaveatError
+from caveat.image_files import IMAGE_SUFFIXES, files_under, name_text, read_npz
+from caveat.scoring.maps import PICTURE
+from caveat.scoring.source import Part, Source, batched
+
+
+def folder_source(root: Path) -> Source:
+    """The pictures of an earlier run are no inputs."""
+    found = [file for file in files_under(root) if not file.name.endswith(PICTURE)]
+    images = [file for file in found if file.suffix.lower() in IMAGE_SUFFIXES]
+    if not images:
+        raise CaveatError(f"{root} holds no image files")
+    source = files_source(root, images)
+    source.skipped = len(found) - len(images)
+    return source
+
+
+def files_source(path: Path, files: list[Path]) -> Source:
+    def parts(size: int) -> Iterator[Part]:
+        for some in batched(files, size):
+            yield Part({"file": [name_text(str(file)) for file in some]}, some, [None] * len(some))
+
+    return Source(name_text(str(path)), len(files), {"file": {str}}, parts)
+
+
+def npz_source(path: Path) -> Source:
+    name = name_text(str(path))
+
+    def parts(size: int) -> Iterator[Part]:
+        # Read again, so that of several files only one is in memory.
+        images = read_npz(path)["images"]
+        for some in batched(range(len(images)), size):
+            yield Part(
+                {"file": [name] * len(some), "index": some}, [images[at] for at in some], [None] * len(some)
+            )
+
+    return Source(name, len(read_npz(path)["images"]), {"file": {str}, "index": {int}}, parts)

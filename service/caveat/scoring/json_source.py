@@ -1,0 +1,98 @@
+"""JSON as a source: a request's body, a list of inputs, one input, or JSON Lines with an input on each line."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import pydantic_core
+
+from caveat.bundle.schema import ImageInput, TableInput
+from caveat.errors import CaveatError, InputError
+from caveat.image_files import name_text
+from caveat.inputs import TableEncoder
+from caveat.scoring.source import Part, Source, batched, kinds_of
+from caveat.tables.cells import quoted
+
+JSON_SUFFIXES = frozenset({".json", ".jsonl", ".ndjson"})
+_OPTIONS = ("confidence", "false_alarm_rate", "maps", "map_size")
+_BOM = b"\xef\xbb\xbf"
+
+# Where an input stands, and the input, or the ValueError for a line that is not JSON.
+Entry: TypeAlias = tuple[str, Any]
+
+
+def json_source(path: Path, schema: TableInput | ImageInput) -> Source:
+    entries: Callable[[], Iterator[Entry]] = partial(_lines, path)
+    options: dict[str, Any] = {}
+    if path.suffix.lower() == ".json":
+        inputs, options = _document(path)
+        entries = partial(iter, [(f"input {at}", given) for at, given in enumerate(inputs)])
+    name = name_text(str(path))
+    encoder = TableEncoder(schema) if isinstance(schema, TableInput) else None
+
+    def own(at: int, given: Any) -> dict[str, Any]:
+        if encoder is None:  # An image's base64 is not worth keeping.
+            return {"file": name, "index": at}
+        return given if isinstance(given, dict) else {}
+
+    count, kinds = 0, dict[str, set[type]]()
+    for count, (_, given) in enumerate(entries(), 1):
+        for column, cell in own(count - 1, given).items():
+            kinds.setdefault(column, set()).update(kinds_of([cell]))
+
+    def parts(size: int) -> Iterator[Part]:
+        for some in batched(enumerate(entries()), size):
+            rows = [own(at, given) for at, (_, given) in some]
+            yield Part(
+                {column: [row.get(column) for row in rows] for column in kinds},
+                [given for _, (_, given) in some],
+                [_problem(encoder, *entry) for _, entry in some],
+            )
+
+    return Source(name, count, kinds, parts, options=options)
+
+
+def _problem(encoder: TableEncoder | None, place: str, given: Any) -> str | None:
+    """A row is checked here, where its place is known, and so that a server is never sent a bad one."""
+    if isinstance(given, ValueError):
+        return f"{place}: is not valid JSON: {str(given).replace(' line 1 ', ' ')}"
+    try:
+        if encoder:
+            encoder.encode([given])
+    except InputError as error:
+        return (
+            f"{place}, {quoted(error.field)}: {error.reason}" if error.field else f"{place}: {error.reason}"
+        )
+    return None
+
+
+def _lines(path: Path) -> Iterator[Entry]:
+    with path.open("rb") as file:
+        for number, line in enumerate(file, 1):
+            if text := line.removeprefix(_BOM).strip():
+                try:
+                    yield f"line {number}", pydantic_core.from_json(text)
+                except ValueError as error:
+                    yield f"line {number}", error
+
+
+def _document(path: Path) -> tuple[list[Any], dict[str, Any]]:
+    try:
+        document = pydantic_core.from_json(path.read_bytes().removeprefix(_BOM))
+    except ValueError as error:
+        advice = (
+            "; a file with an input on each line must end in .jsonl" if "trailing char" in str(error) else ""
+        )
+        raise CaveatError(f"{path} is not valid JSON in UTF-8: {error}{advice}") from None
+    if isinstance(document, list):
+        return document, {}
+    if not isinstance(document, dict) or not isinstance(document.get("inputs"), list):
+        return [document], {}
+    options = {name: value for name, value in document.items() if name not in ("model", "inputs")}
+    for name in options:
+        if name not in _OPTIONS:
+            raise CaveatError(
+                f"{path}: {quoted(name)} is not an option; the options are {', '.join(_OPTIONS)}"
+            )
+    return document["inputs"], {name: value for name, value in options.items() if value is not None}
