@@ -1,0 +1,40 @@
+"""The playground at `GET /`: static files that call the same routes as any other client."""
+
+from importlib import resources
+from pathlib import PurePath
+
+from fastapi import APIRouter, HTTPException, Response
+
+__all__ = ["router"]
+
+# Named here because `mimetypes` asks the Windows registry, which may call JavaScript plain text.
+_MEDIA_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
+_HEADERS = {
+    "Content-Security-Policy": (
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' blob:; connect-src 'self'; "
+        "base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'"
+    ),
+    "X-Content-Type-Options": "nosniff",
+    # After an upgrade, a cached module must not meet a new one.
+    "Cache-Control": "no-cache",
+}
+_FILES = {
+    file.name: (file.read_bytes(), _MEDIA_TYPES[suffix])
+    for file in (resources.files(__name__) / "static").iterdir()
+    if (suffix := PurePath(file.name).suffix) in _MEDIA_TYPES
+}
+
+router = APIRouter(include_in_schema=False)
+
+
+@router.get("/")
+async def playground() -> Response:
+    return await page_file("index.html")
+
+
+@router.get("/page/{name}")
+async def page_file(name: str) -> Response:
+    if name not in _FILES:
+        raise HTTPException(404, "the playground has no such file")
+    content, media_type = _FILES[name]
+    return Response(content, media_type=media_type, headers=_HEADERS)

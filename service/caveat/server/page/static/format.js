@@ -1,0 +1,31 @@
+// Numbers and lists in words.
+
+export function number(value, digits = 3) {
+  const size = Math.abs(value);
+  if (size !== 0 && (size < 1e-4 || size >= 1e12))
+    return value.toLocaleString("en", { notation: "scientific", maximumSignificantDigits: digits });
+  return value.toLocaleString("en", { maximumSignificantDigits: digits });
+}
+
+/** A formatter with enough decimals to tell apart the ends of a range, such as 1,000.01 and 1,000.04. */
+export function numbersBetween(low, high) {
+  const decimals = Math.max(0, Math.ceil(1.7 - Math.log10(high - low)));
+  if (decimals > 7 || high - low >= 1e12) return (value) => number(value, 6);
+  return (value) => value.toLocaleString("en", { minimumFractionDigits: decimals, maximumFractionDigits: decimals });
+}
+
+export const percent = (share) => `${number(100 * share)}%`;
+
+/** Never rounds to a certainty that the model did not claim. */
+export function probability(share) {
+  if (share < 0.001) return "<0.1%";
+  return share > 0.999 ? ">99.9%" : `${(100 * share).toFixed(1)}%`;
+}
+
+export const withUnit = (text, unit) => (unit ? `${text} ${unit}` : text);
+
+export function labels(names) {
+  const quoted = names.map((name) => `“${name}”`);
+  const shown = quoted.length > 4 ? [...quoted.slice(0, 3), `${quoted.length - 3} others`] : quoted;
+  return new Intl.ListFormat("en-GB").format(shown);
+}

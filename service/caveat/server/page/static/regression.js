@@ -1,0 +1,75 @@
+// A regressor's answer: for each target, its interval and its two variances.
+
+import { along, card, el } from "./dom.js";
+import { number, numbersBetween, percent, withUnit } from "./format.js";
+import { bar, familiarityGauge, gauge, vacuityGauge } from "./verdict.js";
+
+export const doubtGauges = (response) =>
+  card(
+    "Why",
+    el(
+      "div",
+      { class: "pair" },
+      familiarityGauge(response),
+      vacuityGauge(response.results[0].vacuity, "The share of the doubt that comes from gaps in knowledge, not noise."),
+    ),
+  );
+
+export function varianceGauges(aleatoric, epistemic, unit) {
+  const squared = unit && (/^\p{L}+$/u.test(unit) ? `${unit}²` : `(${unit})²`);
+  const one = (title, field, value, meaning) =>
+    gauge(title, field, withUnit(number(value), squared), bar(value / (aleatoric + epistemic)), meaning);
+  return el(
+    "div",
+    { class: "pair" },
+    one("Noise", "aleatoric_variance", aleatoric, "Inputs like this one vary this much. More data would not help."),
+    one("Gaps in knowledge", "epistemic_variance", epistemic, "More training data like this input would shrink it."),
+  );
+}
+
+/** Round values, about five of them, from below `low` to above `high`. */
+function ticks(low, high) {
+  const rough = (high - low) / 5;
+  const power = 10 ** Math.floor(Math.log10(rough));
+  const step = power * [1, 2, 5, 10].find((factor) => factor * power >= rough);
+  const first = Math.floor(low / step);
+  return Array.from({ length: Math.ceil(high / step) - first + 1 }, (_, at) => (first + at) * step);
+}
+
+/** The axis spans the values that training saw, so the interval's width can be judged against them. */
+function numberLine({ mean, scale }, prediction, lower, upper) {
+  const marks = ticks(Math.min(mean - 2 * scale, lower), Math.max(mean + 2 * scale, upper));
+  const [low, high] = [marks[0], marks.at(-1)];
+  const left = (value) => along((value - low) / (high - low));
+  return el(
+    "div",
+    { class: "line", "aria-hidden": "true" },
+    el("i", { class: "span", style: { left: left(lower), width: along((upper - lower) / (high - low)) } }),
+    el("i", { class: "dot", style: { left: left(prediction) } }),
+    marks.map((value) => el("span", { style: { left: left(value) } }, number(value, 12))),
+  );
+}
+
+export function regressionView(model, response) {
+  const [result] = response.results;
+  const cards = model.targets.map((target) => {
+    const own = (value) => (model.task === "regression" ? value : value[target.name]);
+    const [prediction, lower, upper] = [result.prediction, result.interval.lower, result.interval.upper].map(own);
+    const format = numbersBetween(lower, upper);
+    return card(
+      target.name,
+      reading(withUnit(format(prediction), target.unit), format(lower), format(upper), response.confidence),
+      numberLine(target, prediction, lower, upper),
+      varianceGauges(own(result.aleatoric_variance), own(result.epistemic_variance), target.unit),
+    );
+  });
+  return [...cards, doubtGauges(response)];
+}
+
+export const reading = (value, lower, upper, confidence) =>
+  el(
+    "p",
+    { class: "reading" },
+    el("b", {}, value),
+    ` between ${lower} and ${upper}, at ${percent(confidence)} confidence`,
+  );
