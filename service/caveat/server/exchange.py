@@ -16,6 +16,7 @@ from caveat.errors import LimitError
 from caveat.server.budget import ByteBudget, Hold
 from caveat.server.replies import CLIENT_LEFT, Refusal, Reply
 from caveat.server.settings import MIB, Limits
+from caveat.server.stalls import Stalls
 
 # What a parsed JSON value costs as Python objects, at most, beyond its text.
 BYTES_PER_VALUE = 100
@@ -46,14 +47,15 @@ class Exchange:
         self.id = request_id(self.headers)
         self.hold = Hold(budget)
 
-    async def read(self) -> bytes:
+    async def read(self, stalls: Stalls) -> bytes:
         """The budget is charged as bytes arrive, so that announcing a large body reserves nothing."""
         announced = self.headers.get(b"content-length", b"")
         if announced.isdigit():
             self.check_size(float(announced))
-        chunks, size = [], 0
+        chunks, size, timeout = [], 0, asyncio.Timeout(None)
         try:
-            async with asyncio.timeout(self.limits.timeout_seconds):
+            async with timeout:
+                stalls.watch(timeout, self.deadline)
                 while True:
                     message = await self._receive()
                     if message["type"] == "http.disconnect":
@@ -67,6 +69,8 @@ class Exchange:
                         return b"".join(chunks)
         except TimeoutError:
             raise Refusal(408, f"the body did not arrive within {self.limits.timeout_seconds:g} s") from None
+        finally:
+            stalls.forget(timeout)
 
     def check_size(self, size: float) -> None:
         if size > self.limits.max_body_bytes:

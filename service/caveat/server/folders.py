@@ -14,6 +14,8 @@ from caveat.server.settings import Settings
 
 # A bundle must be gone for this many looks in a row, so that deleting it and copying another in is a swap.
 _ABSENCES = 3
+# A bundle that failed is tried again after this many looks, in case the cause was a lack of memory or files.
+_RETRY_LOOKS = 60
 
 Stamp = tuple[tuple[str, int, int, int, int], ...]
 log = logging.getLogger(__name__)
@@ -38,9 +40,12 @@ class Folders:
         self._served: dict[str, tuple[Path, str]] = {}
         """Each name's folder and version."""
         self._absences: dict[str, int] = {}
+        self._looks = 0
 
     def look(self) -> Changes:
-        """Loads and warms what is new. A bundle that fails is tried again when its files change."""
+        """Loads and warms what is new or has changed."""
+        self._looks += 1
+        retried = set(self.broken) if self._looks % _RETRY_LOOKS == 0 else set()
         found = dict(pair for path in self.paths for pair in _bundles(path))
         changes = Changes()
         for name, (folder, _) in list(self._served.items()):
@@ -48,7 +53,7 @@ class Folders:
             if self._absences[name] == 1:  # Let a namesake take over.
                 self._stamps = {path: stamp for path, stamp in self._stamps.items() if path.name != name}
         for folder, stamp in found.items():
-            if self._stamps.get(folder) != stamp:
+            if self._stamps.get(folder) != stamp or folder in retried:
                 self._load(folder, found, changes)
         self._stamps = found
         self.broken &= found.keys()
@@ -71,7 +76,7 @@ class Folders:
                     Predictor(bundle, settings.device, settings.threads, settings.max_pixels)
                 )
         except Exception as error:  # No bundle may take the service down, whatever is wrong with it.
-            if isinstance(error, DeviceError) and not self._stamps and not self._served:
+            if isinstance(error, DeviceError) and self._looks == 1:
                 raise
             self.broken.add(folder)
             changes.failures.append(
@@ -88,7 +93,10 @@ def _bundles(path: Path) -> Iterator[tuple[Path, Stamp]]:
     try:
         # Dot-folders are where bundles are staged, by `caveat train`, rsync and Kubernetes.
         inner = [entry for entry in sorted(path.iterdir()) if not entry.name.startswith(".")]
-    except OSError:
+    except (
+        FileNotFoundError,
+        NotADirectoryError,
+    ):  # Any other failure to list it must not unload its models.
         inner = []
     stamps = [] if any(name == MANIFEST for name, *_ in own) else [(entry, _stamp(entry)) for entry in inner]
     bundles = [(folder, stamp) for folder, stamp in stamps if stamp]

@@ -67,7 +67,7 @@ class Endpoint:
         )
 
     async def _read(self, exchange: Exchange, model: Batcher | None) -> tuple[Call, float]:
-        body = await exchange.read()
+        body = await exchange.read(self._service.stalls)
         started, predictor = perf_counter(), model.predictor if model else None
         read = self._dialect.read
         if len(body) <= _INLINE_BYTES and b"content-encoding" not in exchange.headers:

@@ -52,7 +52,10 @@ class Registry:
     async def watch(self) -> None:
         while True:
             await asyncio.sleep(self._settings.poll_seconds)
-            self._apply(await asyncio.to_thread(self._folders.look))
+            try:
+                self._apply(await asyncio.to_thread(self._folders.look))
+            except Exception:  # Such as no memory for a thread. The next look may go better.
+                log.exception("watching the served folders failed")
 
     def close(self) -> None:
         for model in self.models.values():

@@ -5,6 +5,8 @@ import gc
 import logging
 import signal
 import socket
+import sys
+from contextlib import suppress
 from time import monotonic
 
 import uvicorn
@@ -52,6 +54,7 @@ class Server(uvicorn.Server):
 def run(settings: Settings) -> None:
     """Serve until SIGTERM or SIGINT."""
     configure_logging(settings.log_level)
+    _allow_many_connections()
     app = create_app(settings)
     with listen(settings.http_host, settings.http_port) as listener:
         host, port = listener.getsockname()[:2]
@@ -62,7 +65,19 @@ def run(settings: Settings) -> None:
             signal.signal(stop, server.handle_exit)
         # What exists now lives for ever, so the collector need not walk it between requests.
         gc.freeze()
+        # Nearly all that a request makes is freed by its reference count, a batch later.
+        gc.set_threshold(20_000)
         server.run([listener])
+
+
+def _allow_many_connections() -> None:
+    """The usual soft limit, 1,024 files or fewer, would reset connections before a full queue can say 429."""
+    if sys.platform != "win32":
+        import resource
+
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        with suppress(ValueError, OSError):  # macOS has a lower ceiling than the one that it reports.
+            resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, 65536)), hard))
 
 
 def listen(host: str, port: int) -> socket.socket:

@@ -1,0 +1,143 @@
+"""Batching, overload and deadlines, with a real model whose worker the test holds still."""
+
+import orjson
+import pytest
+
+import caveat
+from caveat.server import batcher
+from tests import tiny
+from tests.answers import assert_same_answers
+from tests.server.harness import connect, eventually, head, photo, request_for, running, samples, total
+
+
+@pytest.mark.parametrize("name", ["regression", "shapes", "depth"])
+def test_queued_requests_share_a_batch_and_each_gets_its_own_answer(bundles, name):
+    requests = [
+        request_for(name, count, seed=count, confidence=0.5 + count / 10, false_alarm_rate=count / 10)
+        for count in (1, 2, 3, 4)
+    ]
+    with running(bundles / name) as service:
+        gate, _ = service.block(name)
+        futures = service.enqueue(*requests)
+        assert total(samples(service.client), "caveat_queue_depth") == 4
+        gate.open.set()
+        answers = [future.result().json()["results"] for future in futures]
+    # The first request ran alone, without waiting for company.
+    assert gate.batches == [1, 10]
+    model = caveat.load(bundles / name)
+    for answer, request in zip(answers, requests, strict=True):
+        del request["model"]
+        assert_same_answers(answer, [result.to_dict() for result in model.predict(**request)])
+
+
+def test_a_fault_in_a_batch_fails_only_the_request_that_caused_it(bundles, caplog):
+    with running(bundles / "regression") as service:
+        predictor = service.models["regression"].predictor
+        answer = predictor.answer
+
+        def faulty(batch, options):
+            if any(asked.confidence == 0.66 for asked in options):
+                raise RuntimeError("out of memory")
+            return answer(batch, options)
+
+        predictor.answer = faulty
+        gate, _ = service.block("regression")
+        futures = service.enqueue(*(request_for("regression", confidence=c) for c in (0.5, 0.66, 0.8)))
+        assert service.post({"inputs": [tiny.ROW | {"x": "bad"}]}).status_code == 422
+        gate.open.set()
+        responses = [future.result() for future in futures]
+        assert [response.status_code for response in responses] == [200, 500, 200]
+        assert service.client.get("/health/ready").status_code == 200
+    assert "out of memory" in caplog.text
+    assert responses[1].headers["x-request-id"] in [getattr(r, "request_id", None) for r in caplog.records]
+
+
+def test_a_full_queue_refuses_at_once_and_leaves_other_models_and_health_alone(bundles):
+    with running(bundles, max_queue=3) as service:
+        gate, first = service.block("depth")
+        queued = service.enqueue(request_for("depth"), request_for("depth"))
+        for refused in [
+            service.post(request_for("depth")),
+            service.client.post("/predict/depth", content=photo()),
+            service.client.post("/v2/models/depth/infer"),
+        ]:
+            assert (refused.status_code, refused.headers["retry-after"]) == (429, "1")
+        assert service.post(request_for("regression")).status_code == 200
+        assert service.post(request_for("shapes")).status_code == 200
+        assert service.client.get("/health/ready").status_code == 200
+        gate.open.set()
+        assert [future.result().status_code for future in [first, *queued]] == [200] * 3
+        assert service.post(request_for("depth")).status_code == 200
+
+
+def test_one_model_cannot_take_the_whole_byte_budget(bundles):
+    with running(bundles, max_inflight_bytes=1_000_000) as service:
+        service.block("depth")
+        # Each is about 220 kB with its maps.
+        service.enqueue(request_for("depth", 8), request_for("depth", 8))
+        assert service.post(request_for("depth", 8)).status_code == 429
+        assert service.post(request_for("regression", 100)).status_code == 200
+
+
+def test_work_past_its_deadline_gets_a_504_and_never_runs(bundles):
+    with running(bundles / "regression") as service:
+        gate, first = service.block("regression")
+        service.service.settings.timeout_seconds = 0.2
+        late = service.post(request_for("regression", 7))
+        service.service.settings.timeout_seconds = 30
+        assert (late.status_code, late.json()) == (504, {"detail": "no answer within the deadline of 0.2 s"})
+        gate.open.set()
+        assert first.result().status_code == service.post(request_for("regression", 2)).status_code == 200
+    assert gate.batches == [1, 2]
+
+
+def test_work_whose_client_left_never_runs(bundles):
+    body = orjson.dumps(request_for("regression", 7))
+    with running(bundles / "regression") as service:
+        gate, _ = service.block("regression")
+        with connect(service.url) as connection:
+            connection.sendall(head("/predict", len(body)) + body)
+            eventually(lambda: service.models["regression"].waiting)
+        eventually(
+            lambda: total(samples(service.client), "caveat_request_duration_seconds_count", status="499")
+        )
+        gate.open.set()
+        assert service.post(request_for("regression", 2)).status_code == 200
+    assert gate.batches == [1, 2]
+
+
+def test_a_large_request_stops_between_batches_when_its_client_leaves(bundles):
+    body = orjson.dumps({"inputs": [tiny.ROW] * 5000})
+    with running(bundles / "regression") as service:
+        gate, first = service.block("regression")
+        gate.open.set()
+        first.result()
+        gate.open.clear()
+        with connect(service.url) as connection:
+            connection.sendall(head("/predict", len(body)) + body)
+            eventually(lambda: len(gate.batches) == 2)
+        eventually(lambda: not service.service.in_flight)
+        gate.open.set()
+        assert service.post(request_for("regression", 2)).status_code == 200
+    assert gate.batches == [1, 1024, 2]
+
+
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnhandledThreadExceptionWarning")
+def test_a_dead_worker_turns_health_off_and_its_requests_do_not_hang(bundles):
+    def die(batch, options):
+        raise SystemExit
+
+    with running(bundles) as service:
+        service.models["regression"].predictor.answer = die
+        assert service.post(request_for("regression")).status_code == 503
+        for path in ["/health/ready", "/health/live", "/v2/health/ready", "/v2/models/regression/ready"]:
+            assert service.client.get(path).status_code == 503
+        assert service.post(request_for("classification")).status_code == 200
+
+
+def test_a_stuck_worker_counts_as_dead(bundles, monkeypatch):
+    with running(bundles / "regression") as service:
+        service.block("regression")
+        assert service.client.get("/health/ready").status_code == 200
+        monkeypatch.setattr(batcher, "STUCK_SECONDS", 0)
+        assert service.client.get("/health/ready").status_code == 503
