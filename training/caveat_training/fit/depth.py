@@ -1,7 +1,7 @@
 """How a depth network is trained: the pretrained one as well as we know how, the U-Net on the paper's loss."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import torch
@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from caveat.bundle.manifest import Target
 from caveat_training.data.depth_views import Frames
-from caveat_training.fit.muon import orthogonalise
+from caveat_training.fit.muon import Muon
 from caveat_training.fit.run import Run
 from caveat_training.fit.trainer import Problem, Schedule, Tensors, adamw, fit
 from caveat_training.losses.depth import DepthLoss
@@ -51,7 +51,7 @@ def fit_depth(
     problem = Problem(network, batches, steps, lambda net, batch: loss(net(batch[0])[0], batch[1]), validate)
     schedule = Schedule(
         epochs,
-        _TuningOptimiser if pretrained else adamw(1e-3, 0.01),
+        _tuning_optimiser if pretrained else adamw(1e-3, 0.01),
         decay=0.7,
         patience=max(5, epochs // 2),
         averaging=0.998,
@@ -61,34 +61,22 @@ def fit_depth(
     return fit(problem, schedule, run)
 
 
-class _TuningOptimiser(torch.optim.AdamW):
+def _tuning_optimiser(network: Any) -> Muon:
     """Muon for the decoder's inner weights, which it trains in far fewer steps; AdamW for the rest."""
-
-    MOMENTUM = 0.9
-
-    def __init__(self, network: Any) -> None:
-        decoder, blocks = list(network.decoder.parameters()), network.backbone.blocks()
-        groups: list[dict[str, Any]] = [
-            {"params": [weights for weights in decoder if _inner(weights)], "lr": 0.01, "weight_decay": 0.05},
-            {"params": [weights for weights in decoder if not _inner(weights)], "lr": 1e-3},
-        ]
-        for back in range(math.ceil(len(blocks) * _TUNED_SHARE)):
-            tuned = blocks[-1 - back].requires_grad_().parameters()
-            groups.append({"params": tuned, "lr": _BACKBONE_RATE * _RATE_FALL_BY_BLOCK**back})
-        super().__init__(groups, betas=(0.9, 0.99), weight_decay=0.01, fused=True)
-
-    @torch.no_grad()
-    def step(self, closure: Callable[[], float] | None = None) -> Any:
-        inner = self.param_groups[0]
-        for weights in inner["params"]:
-            gradient, weights.grad = weights.grad, None  # AdamW passes over what has no gradient.
-            state = self.state[weights]
-            if not state:
-                state.update(momentum=torch.zeros_like(weights), step=torch.zeros(()))
-            ahead = gradient.lerp(state["momentum"].lerp_(gradient, 1 - self.MOMENTUM), self.MOMENTUM)
-            weights.mul_(1 - inner["lr"] * inner["weight_decay"])
-            weights.sub_(orthogonalise(ahead.flatten(1)).reshape(weights.shape), alpha=inner["lr"])
-        return super().step(closure)
+    decoder, blocks = list(network.decoder.parameters()), network.backbone.blocks()
+    groups: list[dict[str, Any]] = [
+        {
+            "params": [weights for weights in decoder if _inner(weights)],
+            "lr": 0.01,
+            "weight_decay": 0.05,
+            "muon": True,
+        },
+        {"params": [weights for weights in decoder if not _inner(weights)], "lr": 1e-3},
+    ]
+    for back in range(math.ceil(len(blocks) * _TUNED_SHARE)):
+        tuned = blocks[-1 - back].requires_grad_().parameters()
+        groups.append({"params": tuned, "lr": _BACKBONE_RATE * _RATE_FALL_BY_BLOCK**back})
+    return Muon(groups, betas=(0.9, 0.99), weight_decay=0.01, fused=True)
 
 
 def _inner(weights: Tensor) -> bool:
