@@ -14,6 +14,7 @@ import numpy as np
 from caveat.arrays import Integers, Pixels
 from caveat.bundle.schema import ImageInput
 from caveat.errors import CaveatError, InputError
+from caveat.image_files import IMAGE_SUFFIXES
 from caveat.inputs import ImageEncoder
 from caveat_training.data.examples import Examples, Lazy
 from caveat_training.data.image_sources import list_images, some
@@ -22,7 +23,6 @@ from caveat_training.progress import progress, say, warn
 
 T = TypeVar("T")
 _THUMBNAIL = ImageEncoder(ImageInput(height=16, width=16, channels=3))
-_SUFFIXES = {f".{end}" for end in "jpg jpeg jfif png webp avif heic heif tif tiff bmp gif".split()}  # noqa: SIM905
 _MOST_NAMED = 20
 
 
@@ -112,14 +112,14 @@ def _thumbnail(given: Any) -> tuple[Pixels, tuple[int, int]] | InputError:
 
 
 def _may_be_image(file: Path) -> bool:
-    return file.suffix.lower() in _SUFFIXES or file.stat().st_size < 2**24
+    return file.suffix.lower() in IMAGE_SUFFIXES or file.stat().st_size < 2**24
 
 
 def _report_failures(listed: Examples, failures: dict[int, str]) -> None:
     stray, broken = [], []
     for row, reason in failures.items():
         name = listed.names[row]
-        if Path(name).suffix.lower() in _SUFFIXES:
+        if Path(name).suffix.lower() in IMAGE_SUFFIXES:
             broken.append(f"\n  {name} {reason}")
         else:
             stray.append(name)

@@ -14,19 +14,19 @@ class ServedStages(nn.Module):
     what marks an image as foreign.
     """
 
-    OUTPUTS = ("raw", "texture", "embedding")
+    OUTPUTS = ("raw", "texture")
 
     def __init__(self, classifier: StagedClassifier) -> None:
         super().__init__()
         self.classifier = classifier
 
-    def forward(self, images: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        raw, embedding, maps = self.classifier.trace(as_pixels(images))
+    def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
+        raw, _, maps = self.classifier.trace(as_pixels(images))
         means = torch.cat([_pooled(stage) for stage in maps[:2]], dim=1)
         squares = torch.cat([_pooled(stage * stage) for stage in maps[:2]], dim=1)
         # The floor keeps the root from magnifying rounding errors where a channel is flat.
         spreads = (squares - means * means + 1e-3).sqrt()
-        return raw, torch.cat([means, spreads], dim=1), embedding
+        return raw, torch.cat([means, spreads], dim=1)
 
 
 def _pooled(maps: Tensor) -> Tensor:
