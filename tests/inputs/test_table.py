@@ -94,3 +94,26 @@ def test_an_absent_feature_is_an_error_even_where_null_is_accepted():
 def test_an_input_that_is_no_row_lists_the_features():
     with pytest.raises(InputError, match="age, site, wet, at"):
         ENCODER.encode([[1, 2, 3]])
+
+
+NUMBERS = TableEncoder(
+    TableInput(
+        features=[
+            NumberFeature(name="a", mean=10, scale=3, minimum=0, maximum=20),
+            NumberFeature(name="b", mean=-1, scale=1e-300, minimum=-2, maximum=0),
+        ]
+    )
+)
+
+
+@pytest.mark.parametrize("odd", [7, -0.1, 1e30, 2**70 + 1, np.float32(2.5), Decimal("0.3")])
+def test_many_rows_of_numbers_are_encoded_as_each_is_alone(odd):
+    rows = [{"b": -1, "a": at / 7, "note": "text"} for at in range(40)] + [{"a": odd, "b": odd}]
+    alone = [NUMBERS.encode([row]).tensor[0] for row in rows]
+    np.testing.assert_array_equal(NUMBERS.encode(rows).tensor, alone, strict=True)
+
+
+@pytest.mark.parametrize("bad", [None, True, "1", [1], float("nan"), float("inf"), 1e39, 10**400])
+def test_a_bad_number_among_many_rows_is_named(bad):
+    with pytest.raises(InputError, match='input 40, "b"'):
+        NUMBERS.encode([{"a": 1, "b": 2}] * 40 + [{"a": 1, "b": bad}])

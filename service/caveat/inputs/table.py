@@ -10,10 +10,14 @@ from typing import Any
 
 import numpy as np
 
-from caveat.bundle.schema import TableInput
+from caveat.arrays import Floats
+from caveat.bundle.schema import NumberFeature, TableInput
 from caveat.errors import InputError
 from caveat.inputs.batch import Batch
-from caveat.inputs.features import cell_encoder
+from caveat.inputs.features import FURTHEST, LARGEST_NUMBER, cell_encoder
+
+# From here on NumPy's fixed cost is less than the loop's.
+_MANY_ROWS = 8
 
 
 class TableEncoder:
@@ -22,15 +26,40 @@ class TableEncoder:
     def __init__(self, schema: TableInput) -> None:
         self._cells = [(feature.name, feature.missing, *cell_encoder(feature)) for feature in schema.features]
         self.shape: tuple[int, ...] = (sum(width + missing for _, missing, width, _ in self._cells),)
+        numbers = [feature for feature in schema.features if isinstance(feature, NumberFeature)]
+        self._only_numbers = len(numbers) == self.shape[0]
+        self._means, self._scales = (
+            np.array([getattr(n, part) for n in numbers]) for part in ("mean", "scale")
+        )
 
     def encode(self, inputs: Iterable[Any]) -> Batch:
+        rows = list(inputs)
+        if self._only_numbers and len(rows) >= _MANY_ROWS and (tensor := self._plain(rows)) is not None:
+            return Batch(tensor, [False] * len(rows), [])
         values, unseen = array("f"), []
-        for index, row in enumerate(inputs):
+        for index, row in enumerate(rows):
             if type(row) is not dict and not isinstance(row, Mapping):
                 names = ", ".join(name for name, *_ in self._cells)
                 raise InputError(f"this model takes an object with the features {names}", index=index)
             unseen.append(self._append(row, index, values))
         return Batch(np.frombuffer(values, np.float32).reshape(len(unseen), *self.shape), unseen, [])
+
+    def _plain(self, rows: list[Any]) -> Floats | None:
+        """What the loop gives, several times faster. None if anything is unusual, for the loop to judge."""
+        if set(map(type, rows)) != {dict}:
+            return None
+        names = [name for name, *_ in self._cells]
+        cells = [row.get(name) for row in rows for name in names]
+        if not set(map(type, cells)) <= {float, int}:
+            return None
+        try:
+            values = np.array(cells, np.float64).reshape(len(rows), -1)
+        except OverflowError:
+            return None
+        if not np.abs(values).max() < LARGEST_NUMBER:
+            return None
+        with np.errstate(over="ignore"):
+            return np.clip((values - self._means) / self._scales, -FURTHEST, FURTHEST).astype(np.float32)
 
     def _append(self, row: Mapping[str, Any], index: int, values: "array[float]") -> bool:
         """Returns whether the row holds a category that training never saw."""
