@@ -24,7 +24,7 @@ class Experiment:
 
 EXPERIMENTS = {
     "cubic": Experiment("UR-ERN", "cubic regression, inside and outside the high-uncertainty area (HUA)"),
-    "lambda-sweep": Experiment("UR-ERN", "how large λ₁ must be to leave the HUA"),
+    "lambda-sweep": Experiment("UR-ERN", "the cubic for small and large λ₁"),
     "circle": Experiment("UR-ERN", "multivariate regression on a circle, inside and outside the HUA"),
     "depth": Experiment("UR-ERN", "U-Net depth: cutoff curves, calibration, OOD entropy", (NYU, OUTDOOR)),
     "uci": Experiment("UR-ERN", "RMSE and NLL on the standard splits of nine UCI tables", (UCI,)),
@@ -33,8 +33,10 @@ EXPERIMENTS = {
     "notmnist": Experiment("WENN", "MNIST against notMNIST", (MNIST, NOTMNIST)),
     "cifar5": Experiment("WENN", "CIFAR-10's first five classes against the rest", (CIFAR10,)),
     "mistakes": Experiment("WENN", "dissonance and vacuity on mistakes", (MNIST, NOTMNIST, CIFAR10)),
-    "fgsm": Experiment("WENN", "accuracy and uncertainty under the FGSM attack", (MNIST, CIFAR10)),
-    "wasserstein": Experiment("WENN", "Wasserstein distance and vacuity through training", (MNIST, CIFAR10)),
+    "fgsm": Experiment("WENN", "accuracy and uncertainty under the FGSM attack", (MNIST, NOTMNIST, CIFAR10)),
+    "wasserstein": Experiment(
+        "WENN", "Wasserstein distance and vacuity through training", (MNIST, NOTMNIST, CIFAR10, CIFAR100)
+    ),
     "ood-table": Experiment(
         "WENN",
         "Table 1: AUROC against other data sets and noise",

@@ -60,7 +60,8 @@ class Setup:
 
     def find(self, *patterns: str) -> Path:
         """The first path under `--data`, at any depth, that matches one of the patterns."""
-        for pattern in patterns if self.data else ():
+        # `**` does not follow links, and `*` does: data sets are often linked into place.
+        for pattern in (prefix + pattern for pattern in patterns for prefix in ("", "*/")):
             if self.data and (found := min(self.data.rglob(pattern), default=None)):
                 return found
         problem = f"{self.data} has no {' or '.join(patterns)}" if self.data else "--data is missing"
@@ -75,8 +76,13 @@ class Setup:
         return run
 
     @contextmanager
-    def figure(self, name: str, rows: int = 1, columns: int = 1, **shared: Any) -> Iterator[Any]:
+    def figure(
+        self, name: str, rows: int = 1, columns: int = 1, height: float = 2.6, **shared: Any
+    ) -> Iterator[Any]:
         """A rows × columns array of axes, saved as `name`.png."""
-        figure = Figure((3.2 * columns, 2.6 * rows), layout="constrained")
+        figure = Figure(
+            (3.2 * columns + height - 2.6, height * rows),
+            layout=self.pick(None, "constrained", "constrained"),
+        )
         yield figure.subplots(rows, columns, squeeze=False, **shared)
         figure.savefig(self.folder / f"{name}.png", dpi=self.pick(30, 90, 150))
