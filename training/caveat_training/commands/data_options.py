@@ -1,4 +1,4 @@
-"""The flags that `caveat evaluate` and `caveat calibrate` share."""
+"""The flags for reading data and for choosing the promises of a model that exists."""
 
 from functools import wraps
 from typing import Any
@@ -6,9 +6,16 @@ from typing import Any
 import click
 
 from caveat.tables import reading_options
-from caveat_training.commands.options import SHARE, Command
-from caveat_training.commands.train_depth import depth_scale_option
+from caveat_training.commands.options import SHARE, Command, FiniteRange
+from caveat_training.data.depth import MILLIMETRES
 from caveat_training.data.load import DataOptions
+
+depth_scale_option = click.option(
+    "--depth-scale",
+    type=FiniteRange(min=0, min_open=True),
+    default=MILLIMETRES,
+    help="How many stored units make a metre: 1000 for millimetres.",
+)
 
 
 def promise_options(command: Command) -> Command:

@@ -5,25 +5,17 @@ from typing import Any
 
 import click
 
+from caveat_training.commands.data_options import depth_scale_option
 from caveat_training.commands.options import (
     EXISTING,
-    FiniteRange,
     example_option,
     image_example,
     job_options,
     lambda1_option,
     lambda_option,
 )
-from caveat_training.data.depth import MILLIMETRES
 from caveat_training.job import Job
 from caveat_training.losses.methods import REGRESSION_METHODS
-
-depth_scale_option = click.option(
-    "--depth-scale",
-    type=FiniteRange(min=0, min_open=True),
-    default=MILLIMETRES,
-    help="How many stored units make a metre.  [default: 1000, for millimetres]",
-)
 
 
 @click.command()
