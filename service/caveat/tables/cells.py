@@ -150,7 +150,7 @@ def date_readings(cell: Any) -> dict[str, tuple[int, int]]:
         return {}
     first, second = int(parts[1]), int(parts[3])
     readings = {"day-first": (second, first), "month-first": (first, second)}
-    return {order: (month, day) for order, (month, day) in readings.items() if month <= 12}
+    return {order: (month, day) for order, (month, day) in readings.items() if month <= 12 and day <= 31}
 
 
 def read_date(order: DateOrder, cell: Any) -> str | None:
@@ -164,7 +164,7 @@ def read_date(order: DateOrder, cell: Any) -> str | None:
         with suppress(ValueError):
             return _iso(datetime.fromisoformat(text))
         readings = date_readings(text)
-        if readings and order not in readings:
+        if _YEAR_LAST.fullmatch(text) and order not in readings:
             raise CellError(cell, f"is not a {order} date, like the others")
         with suppress(ValueError, OverflowError):
             return _iso(parser.parse(text, dayfirst=bool(readings) and order == "day-first"))

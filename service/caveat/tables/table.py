@@ -25,7 +25,7 @@ class Row(NamedTuple):
 
 
 def name_key(name: str) -> str:
-    """ "Fly Ash", "fly_ash" and "flyAsh" name one column."""
+    """The same for "Fly Ash", "fly_ash" and "flyAsh"."""
     return re.sub(r"[\s_-]", "", unicodedata.normalize("NFKC", name)).casefold()
 
 
@@ -46,7 +46,7 @@ class Table:
         self.unnamed = {at for at, name in enumerate(names) if not name}
         self.header_number = self._header_at + self.sheet.first_number
         self.skipped: dict[str, list[int]] = {}
-        """The numbers of the rows that the last whole pass of `rows` left out, by the reason."""
+        """The numbers of the rows that were left out, by the reason, once `rows` has run to its end."""
         name, count = Counter(self.columns).most_common(1)[0]
         if count > 1:
             raise CaveatError(f"{path}: {count} columns are named {quoted(name)}; give each its own name")
@@ -81,7 +81,7 @@ class Table:
             else:
                 error = f"row {number}: has {len(cells)} cells, but the header has {width}"
                 yield Row(number, [*cells, *[""] * width][:width], error)
-        self.skipped = skipped
+        self.skipped |= skipped
 
     def _layout(self, cells: Cells) -> str | None:
         """Why a row is only there for the eye."""

@@ -8,7 +8,7 @@ from decimal import Decimal
 from typing import Any, Literal
 
 from caveat.errors import CaveatError
-from caveat.inputs.features import category_key
+from caveat.inputs.features import LARGEST_NUMBER, category_key
 from caveat.tables import Table
 from caveat.tables.cells import (
     CellError,
@@ -84,7 +84,9 @@ def read_columns(
         values = []
         for row in rows:
             try:
-                values.append(read(row.cells[at]))
+                values.append(value := read(row.cells[at]))
+                if kind == "number" and value and abs(value) > LARGEST_NUMBER:
+                    raise CellError(row.cells[at], f"is beyond ±{LARGEST_NUMBER:.1e}")
             except CellError as error:
                 fix = advice[at].replace("{}", quoted(table.columns[at]))
                 raise CaveatError(f"{table.path}, {table.place(row.number, at)}: {error}; {fix}") from None

@@ -12,7 +12,7 @@ from caveat.bundle.schema import TableInput
 from caveat.errors import CaveatError
 from caveat.inputs.features import category_key
 from caveat.tables import Reading, Table, request_chunks
-from caveat.tables.cells import is_missing
+from caveat.tables.cells import is_missing, read_text
 from caveat.tables.table import Row
 from caveat_training.data.columns import data_rows, read_columns
 from caveat_training.data.examples import Examples

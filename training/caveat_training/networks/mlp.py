@@ -19,24 +19,24 @@ def plain_mlp(inputs: int, outputs: int, widths: Sequence[int]) -> nn.Sequential
     return layers.append(nn.Linear(widths[-1], outputs))
 
 
-class Ramps(nn.Module):
+class Encoding(nn.Module):
     """(N, D) standardised columns to (N, `width`): each softly clipped, and as ramps between its quantiles.
 
     The ramps are the piecewise-linear encoding of Gorishniy, Rubachev and Babenko (2022). They let a small
-    network follow steps and skewed columns, as trees do. They also let it overfit, so each column's start
-    faint, and have a gain that training turns up or down.
+    network follow steps and skewed columns, as trees do. They also let it overfit.
     """
 
-    FIRST_GAIN = 0.03
     columns: Tensor
     slopes: Tensor
     offsets: Tensor
     means: Tensor
+    faint: Tensor
+    faint_means: Tensor
 
     def __init__(self, train: Tensor) -> None:
         super().__init__()
         ranked = train.sort(dim=0).values
-        varied = ((ranked.diff(dim=0) > 0).sum(dim=0) > 1).nonzero()[:, 0].tolist()
+        varied = _varied_columns(train)
         each = min(_RAMPS_IN_A_COLUMN, max(4, _RAMPS // max(1, len(varied))))
         quantiles = ranked[torch.linspace(0, len(ranked) - 1, each + 1).long()]
         spans = [
@@ -51,27 +51,59 @@ class Ramps(nn.Module):
         self.register_buffer("slopes", 2 / (highs - lows))
         self.register_buffer("offsets", -1 - lows * self.slopes)
         self.register_buffer("means", self._ramps(quantiles).mean(dim=0))
-        self.log_gains = nn.Parameter(torch.zeros(train.shape[1]))
-        self.width = train.shape[1] + len(columns)
+        self.register_buffer("faint", _faint_directions(train))
+        self.register_buffer("faint_means", (train @ self.faint).mean(dim=0))
+        self.smooth_width = train.shape[1] + self.faint.shape[1]
+        self.width = self.smooth_width + len(columns)
 
     def forward(self, rows: Tensor) -> Tensor:
-        gains = self.FIRST_GAIN * self.log_gains.exp()[self.columns]
-        clipped = 4 * torch.tanh(rows / 4)
-        return torch.cat([clipped, (self._ramps(rows) - self.means) * gains], dim=1)
+        smooth = (
+            torch.cat([rows, rows @ self.faint - self.faint_means], dim=1) if self.faint.numel() else rows
+        )
+        return torch.cat([4 * torch.tanh(smooth / 4), self._ramps(rows) - self.means], dim=1)
 
     def _ramps(self, rows: Tensor) -> Tensor:
         return (rows.index_select(1, self.columns) * self.slopes + self.offsets).clamp(-1, 1)
 
 
-class Ensemble(nn.Module):
-    """(N, D) to (members, N, outputs): perceptrons that start apart and run as one batched product."""
+def _faint_directions(train: Tensor) -> Tensor:
+    """(D, F): up to 16 directions in which the (M, D) rows hardly vary, enlarged.
 
-    def __init__(
-        self, train: Tensor, outputs: int, members: int = 4, width: int = 64, depth: int = 3
-    ) -> None:
+    Where sensors all follow one load, the signal is in their small differences, which gradient descent would
+    find last.
+    """
+    varied = _varied_columns(train)
+    if len(varied) < 2:
+        return torch.zeros(train.shape[1], 0)
+    variances, directions = torch.linalg.eigh(train[:, varied].double().T.cov())
+    # Below the lower bound a direction holds nothing but rounding.
+    faint = ((variances > 1e-8) & (variances < 0.03)).nonzero()[-16:, 0]
+    basis = torch.zeros(train.shape[1], len(faint))
+    basis[varied] = (directions[:, faint] / variances[faint].sqrt()).float()
+    return basis
+
+
+def _varied_columns(train: Tensor) -> list[int]:
+    """Those with more than two values: numbers and dates, but no flags or categories."""
+    return [at for at, column in enumerate(train.T) if len(column.unique()) > 2]
+
+
+class Ensemble(nn.Module):
+    """(N, D) to (members, N, outputs): perceptrons that run as one batched product.
+
+    The members hear the ramps at different gains, so some are smooth and some are sharp. No one gain suits
+    all tables, and on each their mean comes close to the best.
+    """
+
+    RAMP_GAINS = (0.05, 0.15, 0.4, 0.8)
+    gains: Tensor
+
+    def __init__(self, train: Tensor, outputs: int, width: int = 64, depth: int = 3) -> None:
         super().__init__()
-        self.encoding = Ramps(train)
-        columns = train.shape[1]
+        self.encoding = Encoding(train)
+        members, columns = len(self.RAMP_GAINS), train.shape[1]
+        self.register_buffer("gains", torch.ones(members, self.encoding.width, 1))
+        self.gains[:, self.encoding.smooth_width :] = torch.tensor(self.RAMP_GAINS)[:, None, None]
         first = torch.zeros(members, self.encoding.width, width)
         first[:, :columns].normal_(std=columns**-0.5)
         self.first = nn.Parameter(first)
@@ -83,7 +115,7 @@ class Ensemble(nn.Module):
 
     def forward(self, rows: Tensor) -> Tensor:
         first_bias, *biases = self.biases
-        layer: Tensor = self.encoding(rows).expand(len(self.first), -1, -1).bmm(self.first) + first_bias
+        layer: Tensor = self.encoding(rows)[None] @ (self.first * self.gains) + first_bias
         for weights, bias in zip([*self.hidden, self.last], biases, strict=True):
-            layer = silu(layer).bmm(weights) + bias
+            layer = silu(layer) @ weights + bias
         return layer

@@ -11,6 +11,8 @@ from caveat.inputs.features import FURTHEST
 # In standard deviations: how far a value may lie from all that training saw, inside a gap and past an end.
 _GAP_MARGIN, _END_MARGIN = 0.25, 0.5
 _GAPS_IN_A_COLUMN = 4
+# Members that saw the same rows agree more than the truth warrants. Chosen on validation rows.
+_DISAGREEMENT_WEIGHT = 4
 
 
 def pool_mean(raw: Tensor) -> Tensor:
@@ -21,13 +23,13 @@ def pool_mean(raw: Tensor) -> Tensor:
 def pool_nig(raw: Tensor) -> Tensor:
     """(members, N, 4) to (N, 4): the mean, with the members' disagreement about γ as lost evidence.
 
-    The Student-t's squared scale is β/α · (1 + 1/ν). Adding the variance v of γ to it, all of it on the
+    The Student-t's squared scale is β/α · (1 + 1/ν). Adding v, the weighted variance of γ, to it, all of it on the
     epistemic side, gives 1/ν′ = 1/ν + v·α/β.
     """
     mean = raw.mean(dim=0)
     gamma, _, rest = mean.split([1, 1, 2], dim=1)
     nu, alpha_minus_one, beta = softplus(mean[:, 1:].clamp(min=-30)).split(1, dim=1)
-    variance = (raw[:, :, :1] - gamma).square().mean(dim=0)
+    variance = _DISAGREEMENT_WEIGHT * (raw[:, :, :1] - gamma).square().mean(dim=0)
     nu = nu / (1 + nu * variance * (1 + alpha_minus_one) / beta)
     # The inverse of softplus is ν + log(1 − e^−ν). ONNX has no expm1, and tanh keeps a small ν's digits too.
     half = torch.tanh(nu / 2)

@@ -11,7 +11,7 @@ from torch import Tensor
 from caveat.bundle import Bundle
 from caveat.bundle.manifest import ModelSpec
 from caveat.bundle.schema import TableInput
-from caveat.errors import CaveatError, InputError
+from caveat.errors import CaveatError
 from caveat.inputs import TableEncoder
 from caveat.inputs.features import FURTHEST, category_key, cell_encoder
 from caveat.tables import Reading
@@ -100,12 +100,7 @@ def prepare(table: TrainingTable, parts: Split, options: TableOptions) -> Prepar
     method = options.method_for(table.labelled, len(table.targets))
     schema = TableInput(features=tuple(fit_feature(column, parts.train) for column in table.features))
     examples = table.examples()
-    try:
-        batch = TableEncoder(schema).encode(examples.inputs)
-    except InputError as error:
-        raise CaveatError(
-            f'{examples.names[error.index or 0]}, column "{error.field}": {error.reason}'
-        ) from None
+    batch = TableEncoder(schema).encode(examples.inputs)
     # The example is a typical training row, so that it is answered as familiar.
     distances = np.square(batch.tensor[parts.train] - batch.tensor[parts.train].mean(axis=0)).sum(axis=1)
     common = {
