@@ -59,7 +59,8 @@ class TableEncoder:
         if not np.abs(values).max() < LARGEST_NUMBER:
             return None
         with np.errstate(over="ignore"):
-            return np.clip((values - self._means) / self._scales, -FURTHEST, FURTHEST).astype(np.float32)
+            standard: Floats = (values - self._means) / self._scales
+        return standard.clip(-FURTHEST, FURTHEST).astype(np.float32)
 
     def _append(self, row: Mapping[str, Any], index: int, values: "array[float]") -> bool:
         """Returns whether the row holds a category that training never saw."""
