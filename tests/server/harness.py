@@ -12,7 +12,7 @@ import orjson
 from prometheus_client.parser import text_string_to_metric_families
 
 from caveat.server import Settings, create_app
-from caveat.server.run import Server, listen
+from caveat.server.run import Server, bind
 from tests import tiny
 
 PATIENCE = 60
@@ -114,7 +114,8 @@ def running(*paths, keep_alive=None, **settings):
     app = create_app(Settings(paths=paths, device="cpu", threads=1, **settings))
     server = Server(app)
     server.config.timeout_keep_alive = keep_alive or server.config.timeout_keep_alive
-    with listen("127.0.0.1", 0) as listener, ThreadPoolExecutor(16) as pool:
+    with bind("127.0.0.1", 0) as listener, ThreadPoolExecutor(16) as pool:
+        listener.listen()
         url = f"http://127.0.0.1:{listener.getsockname()[1]}"
         thread = threading.Thread(target=server.run, args=[[listener.dup()]])
         thread.start()

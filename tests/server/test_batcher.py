@@ -1,10 +1,13 @@
 """Batching, overload and deadlines, with a real model whose worker the test holds still."""
 
+import gc
+
 import orjson
 import pytest
 
 import caveat
 from caveat.server import batcher
+from caveat.server.exchange import Exchange
 from tests import tiny
 from tests.answers import assert_same_answers
 from tests.server.harness import connect, eventually, head, photo, request_for, running, samples, total
@@ -120,6 +123,28 @@ def test_a_large_request_stops_between_batches_when_its_client_leaves(bundles):
         gate.open.set()
         assert service.post(request_for("regression", 2)).status_code == 200
     assert gate.batches == [1, 1024, 2]
+
+
+def test_an_ended_request_is_freed_without_the_garbage_collector(bundles):
+    def alive():
+        return [found for found in gc.get_objects() if type(found) is Exchange and found.limits is limits]
+
+    with running(bundles) as service:
+        limits = service.service.settings
+        gc.disable()
+        try:
+            gate, first = service.block("depth")
+            eventually(lambda: all(job.watcher for job in service.models["depth"]._admitted))
+            assert len(alive()) == 1
+            gate.open.set()
+            assert first.result().status_code == 200
+            for body in [b"{", b" " * 100_000, b'{"model": "depth", "inputs": [{"image": "AAAA"}]}']:
+                assert service.client.post("/predict", content=body).status_code in (400, 422)
+            assert service.post({"model": "regression", "inputs": [{}]}).status_code == 422
+            assert service.client.post("/v2/models/depth/infer", json={"inputs": [1]}).status_code == 400
+            eventually(lambda: not alive())
+        finally:
+            gc.enable()
 
 
 @pytest.mark.filterwarnings("ignore::pytest.PytestUnhandledThreadExceptionWarning")

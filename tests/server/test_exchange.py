@@ -118,9 +118,10 @@ def test_a_body_must_be_in_the_encoding_that_it_claims(strict, encoding, body, s
 def test_large_requests_at_once_get_429_while_small_ones_pass(strict):
     budget, large = strict.service.budget, json.dumps(request_for("regression")).ljust(MIB)
     eventually(lambda: budget.used == 0)
-    with connect(strict.url) as connection:
-        connection.sendall(head("/predict", MIB) + b" " * (MIB - 1))
-        eventually(lambda: budget.used == MIB - 1)
+    with connect(strict.url) as first, connect(strict.url) as second:
+        for count, connection in enumerate([first, second], 1):
+            connection.sendall(head("/predict", MIB) + b" " * (MIB - 1))
+            eventually(lambda: budget.used == count * (MIB - 1))  # noqa: B023
         assert strict.client.post("/predict", content=large).status_code == 429
         assert strict.post(request_for("regression")).status_code == 200
     eventually(lambda: budget.used == 0)
@@ -146,6 +147,15 @@ def test_a_response_that_is_never_read_is_given_up(bundles):
         assert connection.recv(12) == b"HTTP/1.1 200"
 
 
+def test_a_client_that_offers_http2_is_answered_in_http1(strict):
+    body = json.dumps(request_for("regression")).encode()
+    offer = ["Connection: Upgrade, HTTP2-Settings", "HTTP2-Settings: AAMAAABk", "Upgrade: h2c"]
+    with connect(strict.url) as connection:
+        for _ in range(2):
+            connection.sendall(head("/predict", len(body), *offer) + body)
+            assert read_response(connection)[0] == 200
+
+
 def test_headers_without_end_are_refused(strict):
     with connect(strict.url) as connection:
         connection.sendall(b"GET / HTTP/1.1\r\nCookie: ".ljust(2**16 + 1, b"a"))
@@ -159,14 +169,20 @@ def test_a_connection_whose_headers_never_come_is_closed(bundles, sent):
         assert connection.recv(1) == b""
 
 
-def test_a_request_that_is_alone_passes_any_budget_and_an_ended_one_takes_nothing():
+def test_one_request_at_a_time_may_pass_the_budget_without_shutting_out_the_rest():
     budget = ByteBudget(10)
-    alone, second = Hold(budget), Hold(budget)
-    alone.grow(100)
+    small, huge, second_huge = Hold(budget), Hold(budget), Hold(budget)
+    huge.grow(3)
+    huge.grow(100)
+    small.grow(5)
     with pytest.raises(Refusal):
-        second.grow(1)
-    alone.release()
-    alone.grow(5)
+        second_huge.grow(100)
+    assert budget.used == 108
+    huge.release()
+    second_huge.grow(100)
+    for hold in (small, second_huge):
+        hold.release()
+        hold.grow(1)
     assert budget.used == 0
 
 

@@ -14,7 +14,7 @@ from click.testing import CliRunner
 import caveat
 from caveat.cli.serve import serve
 from caveat.server import Settings, create_app, logs
-from caveat.server.run import listen
+from caveat.server.run import bind
 from caveat.server.settings import read_settings
 from tests import tiny
 from tests.server.harness import connect, eventually, head, read_response
@@ -132,7 +132,7 @@ def test_every_setting_is_documented():
 
 def test_a_port_in_use_is_a_plain_error():
     with socket.create_server(("127.0.0.1", 0)) as taken, pytest.raises(caveat.CaveatError, match="--port"):
-        listen(*taken.getsockname())
+        bind(*taken.getsockname())
 
 
 def test_cuda_without_a_gpu_stops_the_start(bundles, monkeypatch):

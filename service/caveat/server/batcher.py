@@ -74,6 +74,7 @@ class Batcher:
 
     def check_room(self, weight: int = 0) -> None:
         """One model may take half of the byte budget, which leaves room for the others."""
+        self.check_alive()
         if len(self._admitted) >= self._settings.max_queue or (
             self._admitted and 2 * (self._weight + weight) > self._settings.max_inflight_bytes
         ):
@@ -106,6 +107,7 @@ class Batcher:
             job.inputs = []
             if job.watcher:
                 job.watcher.cancel()
+                job.watcher = None  # Or the two would keep each other, and the response, alive.
             if self._retired:
                 self.retire()
 

@@ -10,12 +10,20 @@ _SMALL_IMAGE = 2**20
 
 
 class ByteBudget:
-    """Bodies, their parsed form and responses."""
+    """Bodies, their parsed form and responses: `capacity` for all requests, and one more request beside it.
+
+    That one guarantees progress. Without it, requests near the size limits could all refuse each other.
+    """
 
     def __init__(self, capacity: int) -> None:
-        self.capacity = capacity
-        self.used = 0
+        self.free = self._capacity = capacity
+        self.overdrawn: Hold | None = None
         self.lock = threading.Lock()
+
+    @property
+    def used(self) -> int:
+        with self.lock:
+            return self._capacity - self.free + (self.overdrawn.size if self.overdrawn else 0)
 
 
 class Hold:
@@ -28,23 +36,28 @@ class Hold:
         self.size = 0
 
     def grow(self, more: int) -> None:
-        """A request must leave as much free as it holds, so large ones never shut out smaller ones.
-
-        One that is alone always passes: only the limits of a request decide what can be answered at all.
-        """
+        """A request must leave as much free as it holds, so large ones never shut out smaller ones."""
         budget = self._budget
         with budget.lock:
-            if self._released:  # A thread is still at work for a request that has ended.
-                return
-            if budget.used > self.size and budget.used + self.size + 2 * more > budget.capacity:
-                raise Refusal(429, "the service holds too much data in flight: retry shortly, or send less")
-            budget.used += more
+            # A thread can still be at work for a request that has ended.
+            if not self._released and budget.overdrawn is not self:
+                if budget.free - more >= self.size + more:
+                    budget.free -= more
+                elif budget.overdrawn is None:
+                    budget.overdrawn = self
+                    budget.free += self.size
+                else:
+                    raise Refusal(429, "the service holds too much data: retry shortly, or send less at once")
             self.size += more
 
     def release(self) -> None:
-        with self._budget.lock:
-            self._budget.used -= self.size
+        budget = self._budget
+        with budget.lock:
             self._released = True
+            if budget.overdrawn is self:
+                budget.overdrawn = None
+            else:
+                budget.free += self.size
 
 
 class PixelBudget:

@@ -1,11 +1,13 @@
-"""Limits on a request's head, where uvicorn's fast HTTP parser has none."""
+"""What uvicorn's fast HTTP parser lacks: limits on a request's head, and a way to decline an upgrade."""
 
 import asyncio
+import re
 from typing import Any
 
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 MAX_HEAD_BYTES = 2**16
+_UPGRADE = re.compile(rb"\r\n[Uu]pgrade:[^\r]*")
 
 
 class Connection(HttpToolsProtocol):
@@ -24,6 +26,8 @@ class Connection(HttpToolsProtocol):
         self._stop_timer()
 
     def data_received(self, data: bytes) -> None:
+        if self._head_bytes == 0:
+            data = _without_upgrade(data)
         earlier = self.cycle
         in_head = self._head_bytes is not None
         super().data_received(data)
@@ -51,3 +55,10 @@ class Connection(HttpToolsProtocol):
         if self._head_timer is not None:
             self._head_timer.cancel()
             self._head_timer = None
+
+
+def _without_upgrade(data: bytes) -> bytes:
+    """Java's HttpClient and `curl --http2` offer HTTP/2 in a header, on which the parser drops the body."""
+    if offer := _UPGRADE.search(data, 0, data.find(b"\r\n\r\n") + 2):
+        return data[: offer.start()] + data[offer.end() :]
+    return data

@@ -3,13 +3,15 @@
 import logging
 import os
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from caveat.bundle import MANIFEST, read_bundle
+from caveat.bundle import MANIFEST, Bundle, read_bundle
 from caveat.bundle.folder import HASHED_FILES
-from caveat.errors import BundleError, CaveatError, DeviceError
+from caveat.errors import BundleError, CaveatError, DeviceError, InputError
 from caveat.predictor import Predictor
+from caveat.server.describe import example_input
 from caveat.server.settings import Settings
 
 # A bundle must be gone for this many looks in a row, so that deleting it and copying another in is a swap.
@@ -63,7 +65,7 @@ class Folders:
         return changes
 
     def _load(self, folder: Path, found: dict[Path, Stamp], changes: Changes) -> None:
-        settings, name = self._settings, folder.name
+        name = folder.name
         owner, version = self._served.get(name, (folder, None))
         try:
             if owner != folder and owner in found:
@@ -72,9 +74,7 @@ class Folders:
                 raise BundleError(f"{str(folder)!r}: a model's name must be printable text; rename it")
             bundle = read_bundle(folder)
             if bundle.version != version:
-                changes.loaded.append(
-                    Predictor(bundle, settings.device, settings.threads, settings.max_pixels)
-                )
+                changes.loaded.append(self._warm(bundle))
         except Exception as error:  # No bundle may take the service down, whatever is wrong with it.
             if isinstance(error, DeviceError) and self._looks == 1:
                 raise
@@ -85,6 +85,14 @@ class Folders:
         else:
             self.broken.discard(folder)
             self._served[name], self._absences[name] = (folder, bundle.version), 0
+
+    def _warm(self, bundle: Bundle) -> Predictor:
+        """A predictor warms its graph. The example also pays for the first use of all around that."""
+        settings = self._settings
+        predictor = Predictor(bundle, settings.device, settings.threads, settings.max_pixels)
+        with suppress(InputError):  # A bad example is no reason to withhold a good model.
+            predictor.predict([example_input(bundle.manifest)])
+        return predictor
 
 
 def _bundles(path: Path) -> Iterator[tuple[Path, Stamp]]:

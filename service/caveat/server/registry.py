@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-from pathlib import Path
 
 from caveat.bundle import find_bundle, shipped_folder
 from caveat.errors import BundleError, InputError
@@ -24,9 +23,7 @@ class Registry:
         self.models: dict[str, Batcher] = {}
         self._settings, self._metrics = settings, metrics
         self._pixels = PixelBudget(settings.max_pixels)
-        self._folders = Folders(
-            [_served_path(path) for path in settings.paths] or [shipped_folder()], settings
-        )
+        self._folders = Folders(list(map(find_bundle, settings.paths)) or [shipped_folder()], settings)
         changes = self._folders.look()
         if not changes.loaded:
             if changes.failures:
@@ -84,8 +81,3 @@ class Registry:
             old.retire()
         facts = {"model": name, "version": model.version, "provider": predictor.network.runtime.provider}
         log.info("model replaced" if old else "model loaded", extra=facts)
-
-
-def _served_path(path: Path) -> Path:
-    """A folder, or else a shipped model's name."""
-    return path if path.is_dir() else find_bundle(path)

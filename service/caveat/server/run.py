@@ -1,17 +1,17 @@
 """The server process: its socket, uvicorn, and an orderly end."""
 
 import asyncio
-import gc
 import logging
+import os
 import signal
 import socket
 import sys
-from contextlib import suppress
 from time import monotonic
 
 import uvicorn
 
 from caveat.errors import CaveatError
+from caveat.server import tuning
 from caveat.server.app import App, create_app
 from caveat.server.connection import Connection
 from caveat.server.logs import configure_logging
@@ -53,42 +53,33 @@ class Server(uvicorn.Server):
 
 def run(settings: Settings) -> None:
     """Serve until SIGTERM or SIGINT."""
+    # A container's first process ignores a signal that it has no handler for.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     configure_logging(settings.log_level)
-    _allow_many_connections()
-    app = create_app(settings)
-    with listen(settings.http_host, settings.http_port) as listener:
-        host, port = listener.getsockname()[:2]
-        log.info("listening", extra={"url": f"http://{f'[{host}]' if ':' in host else host}:{port}"})
-        server = Server(app)
+    tuning.allow_many_connections()
+    tuning.return_freed_memory()
+    with bind(settings.http_host, settings.http_port) as listener:
+        server = Server(create_app(settings))
+        tuning.tune_interpreter()
         # uvicorn raises the signal again when it is done, and an orderly end should exit with 0.
         for stop in (signal.SIGTERM, signal.SIGINT):
             signal.signal(stop, server.handle_exit)
-        # What exists now lives for ever, so the collector need not walk it between requests.
-        gc.freeze()
-        # Nearly all that a request makes is freed by its reference count, a batch later.
-        gc.set_threshold(20_000)
+        listener.listen(server.config.backlog)
+        host, port = listener.getsockname()[:2]
+        log.info("listening", extra={"url": f"http://{f'[{host}]' if ':' in host else host}:{port}"})
         server.run([listener])
 
 
-def _allow_many_connections() -> None:
-    """The usual soft limit, 1,024 files or fewer, would reset connections before a full queue can say 429."""
-    if sys.platform != "win32":
-        import resource
-
-        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-        with suppress(ValueError, OSError):  # macOS has a lower ceiling than the one that it reports.
-            resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, 65536)), hard))
-
-
-def listen(host: str, port: int) -> socket.socket:
+def bind(host: str, port: int) -> socket.socket:
+    """Not yet listening: a port in use is reported before the models load, and none connects too early."""
+    # With TCP named, asyncio sends a response's body without waiting for its head to be acknowledged.
+    listener = socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET, proto=socket.IPPROTO_TCP)
     try:
-        family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        listener = socket.create_server((host, port), family=family, backlog=2048)
+        listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, os.name == "posix")
+        listener.bind((host, port))
     except OSError as error:
-        reason = (error.strerror or str(error)).partition(" (")[0]
+        listener.close()
         raise CaveatError(
-            f"cannot listen on {host}:{port}: {reason}; choose another --host or --port"
+            f"cannot listen on {host}:{port}: {error.strerror}; choose another --host or --port"
         ) from None
-    # A response's head and body are two writes, and the second must not wait for an acknowledgement.
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listener
