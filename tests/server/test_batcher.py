@@ -1,6 +1,7 @@
 """Batching, overload and deadlines, with a real model whose worker the test holds still."""
 
 import gc
+import time
 
 import orjson
 import pytest
@@ -80,6 +81,18 @@ def test_one_model_cannot_take_the_whole_byte_budget(bundles):
         service.enqueue(request_for("depth", 8), request_for("depth", 8))
         assert service.post(request_for("depth", 8)).status_code == 429
         assert service.post(request_for("regression", 100)).status_code == 200
+
+
+def test_a_request_that_would_wait_too_long_is_refused_at_once(bundles):
+    with running(bundles / "depth", timeout_seconds=16) as service:
+        gate, first = service.block("depth")
+        time.sleep(0.2)  # So the model is known to take at least this long for a photo.
+        gate.open.set()
+        first.result()
+        service.block("depth")
+        # Half of the deadline is gone with 40 photos ahead.
+        service.enqueue(request_for("depth", 40))
+        assert service.post(request_for("depth")).status_code == 429
 
 
 def test_work_past_its_deadline_gets_a_504_and_never_runs(bundles):

@@ -21,6 +21,7 @@ from caveat.server.budget import PixelBudget
 from caveat.server.decoding import decode, response_bytes
 from caveat.server.jobs import Job
 from caveat.server.metrics import ModelMetrics
+from caveat.server.pace import Pace
 from caveat.server.replies import CLIENT_LEFT, Refusal, Reply
 from caveat.server.settings import Settings
 
@@ -47,15 +48,16 @@ class Batcher:
 
         # These belong to the event loop.
         self._admitted: set[Job] = set()
-        self._weight = 0
+        self._weight = self._inputs = 0
         self._wake_due = self._sweep_due = self._retired = False
 
         self._queue: deque[Job] = deque()
         self._wake: SimpleQueue[bool] = SimpleQueue()
         self._busy_since: float | None = None
         # Rows are decoded in Python, where a second thread gains nothing.
-        decoders = 1 if self.takes_rows else min(settings.threads or usable_cores(), 8)
-        self._decoders = ThreadPoolExecutor(decoders, f"decode-{self.name}")
+        self._decoder_count = 1 if self.takes_rows else min(settings.threads or usable_cores(), 8)
+        self._decoders = ThreadPoolExecutor(self._decoder_count, f"decode-{self.name}")
+        self._decoding, self._inferring = Pace(), Pace()
         self._worker = threading.Thread(target=self._work, name=f"infer-{self.name}", daemon=True)
         self._worker.start()
 
@@ -73,20 +75,26 @@ class Batcher:
             raise Refusal(503, _STOPPED)
 
     def check_room(self, weight: int = 0) -> None:
-        """One model may take half of the byte budget, which leaves room for the others."""
+        """The queue is bounded in requests, in bytes and in time."""
         self.check_alive()
-        if len(self._admitted) >= self._settings.max_queue or (
-            self._admitted and 2 * (self._weight + weight) > self._settings.max_inflight_bytes
+        settings, pace = self._settings, self._decoding.seconds_per_input + self._inferring.seconds_per_input
+        if self._admitted and (
+            len(self._admitted) >= settings.max_queue
+            # Half of the byte budget is left for the other models.
+            or 2 * (self._weight + weight) > settings.max_inflight_bytes
+            # With a wait near the deadline, the worker would spend itself on answers that come too late.
+            or 2 * self._inputs * pace > settings.timeout_seconds
         ):
             raise Refusal(429, "this model's queue is full: retry shortly")
 
     async def run(self, job: Job) -> Reply | Exception:
-        response = response_bytes(self.predictor, job.options, len(job.inputs))
-        job.weight = job.exchange.hold.size + response
-        self.check_room(job.weight)
+        inputs = len(job.inputs)
+        response = response_bytes(self.predictor, job.options, inputs)
+        weight = job.exchange.hold.size + response
+        self.check_room(weight)
         job.exchange.hold.grow(response)
         loop = job.reply.get_loop()
-        if self.takes_rows and len(job.inputs) <= _INLINE_ROWS:
+        if self.takes_rows and inputs <= _INLINE_ROWS:
             self._decode(job)
             # After this turn of the loop, so that requests which arrived together run together.
             if not self._wake_due:
@@ -98,12 +106,14 @@ class Batcher:
             self._sweep_due = True
             loop.call_later(_SWEEP_SECONDS, self._sweep)
         self._admitted.add(job)
-        self._weight += job.weight
+        self._weight += weight
+        self._inputs += inputs
         try:
             return await job.reply
         finally:
             self._admitted.remove(job)
-            self._weight -= job.weight
+            self._weight -= weight
+            self._inputs -= inputs
             job.inputs = []
             if job.watcher:
                 job.watcher.cancel()
@@ -149,11 +159,14 @@ class Batcher:
     def _decode_aside(self, job: Job) -> None:
         if job.reply.done():
             return
+        started = perf_counter()
         try:
             self._decode(job)
         except Exception as error:
             _deliver([(job, error)])
-        else:
+            return
+        if job.batch:
+            self._decoding.add((job.queued_at - started) / self._decoder_count, len(job.batch))
             self._wake.put(True)
 
     def _work(self) -> None:
@@ -214,6 +227,7 @@ class Batcher:
                 outcomes.append((job, error))
             start = end
         self.metrics.stages["encode"].observe((perf_counter() - mark) / len(jobs), times=len(jobs))
+        self._inferring.add(perf_counter() - started, len(joined))
         self.metrics.count(self.predictor, results)
         return outcomes
 

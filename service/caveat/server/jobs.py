@@ -20,8 +20,6 @@ class Job:
     render: Render
     reply: "asyncio.Future[Reply | Exception]"
     batch: Batch | None = None
-    weight: int = 0
-    """The bytes that it held when it was admitted."""
     parse_seconds: float = 0
     queued_at: float = 0
     running: bool = False
