@@ -100,6 +100,12 @@ def test_an_untidy_table_gets_the_clean_ones_answer(predict):
     assert (found["X"], found["prediction"]) == (0.5, expected["prediction"])
 
 
+def test_a_thousands_point_is_not_written_as_a_decimal_one(predict):
+    write("in.csv", HEADER.replace(",", ";"), "1.234;0,5;red;no;2024-06-01")
+    (row,) = predict("regression", "in.csv").rows
+    assert (row["x"], row["y"], row["verdict"]) == (1234, 0.5, "unfamiliar")
+
+
 def test_a_column_named_like_a_field_is_kept_under_another_name(predict):
     write("in.csv", f"{HEADER},Prediction,input_prediction,error", f"{CELLS},mine,also mine,0.3")
     found = predict("regression", "in.csv", "--out", "out.csv")
@@ -206,7 +212,9 @@ def test_several_files_share_their_columns_and_each_row_names_its_file(predict):
 
 @pytest.mark.parametrize("form", READERS)
 def test_a_table_with_no_rows_gives_a_header(predict, form):
-    assert predict("regression", write("in.csv", HEADER), "--out", f"out.{form}").code == 0
+    found = predict("regression", write("in.csv", HEADER), "--out", f"out.{form}")
+    assert found.code == 0
+    assert "in.csv holds no inputs" in found.errors
     assert READERS[form](f"out.{form}").shape == (0, 16)
 
 
@@ -222,7 +230,7 @@ def test_a_request_body_keeps_its_options_unless_a_flag_is_given(predict, bundle
 
 def test_a_bad_json_line_is_named_and_the_rest_are_scored(predict):
     good, nan = json.dumps(tiny.ROW), json.dumps(tiny.ROW | {"y": float("nan")})
-    found = predict("regression", write("in.jsonl", "\ufeff" + good, "", good[:-1], nan, "[1]", good))
+    found = predict("regression", write("in.jsonl", "\ufeff" + good, "", good[:-1], nan, f"[1]\r{good}"))
     assert found.code == 1
     assert [row["verdict"] for row in found.rows] == ["accept", None, None, None, "accept"]
     places = [row["error"].partition(":")[0] for row in found.rows[1:4]]

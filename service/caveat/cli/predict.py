@@ -1,5 +1,6 @@
 """`caveat predict`."""
 
+import gc
 import signal
 from contextlib import ExitStack
 from pathlib import Path
@@ -62,6 +63,9 @@ def predict(
         stack.callback(
             signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, signal.default_int_handler)
         )
+        # Rows are many small objects with no cycles, which the collector would search again and again.
+        stack.callback(gc.set_threshold, *gc.get_threshold())
+        gc.set_threshold(100_000)
         if url is None:
             scorer = local_scorer(model, device, threads)
         else:
@@ -78,4 +82,4 @@ def predict(
         )
     if out:
         verdicts = ", ".join(f"{count:,} {verdict}" for verdict, count in sorted(tally.verdicts.items()))
-        click.echo(f"Scored {scored:,} into {out}: {verdicts or 'there were no inputs'}", err=True)
+        click.echo(f"Scored {scored:,} into {out}. {verdicts}".strip(), err=True)

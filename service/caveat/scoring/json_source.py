@@ -1,5 +1,6 @@
 """JSON as a source: a request's body, a list of inputs, one input, or JSON Lines with an input on each line."""
 
+from codecs import BOM_UTF8
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
@@ -16,7 +17,6 @@ from caveat.tables.cells import quoted
 
 JSON_SUFFIXES = frozenset({".json", ".jsonl", ".ndjson"})
 _OPTIONS = ("confidence", "false_alarm_rate", "maps", "map_size")
-_BOM = b"\xef\xbb\xbf"
 
 # Where an input stands, and the input, or the ValueError for a line that is not JSON.
 Entry: TypeAlias = tuple[str, Any]
@@ -68,9 +68,10 @@ def _problem(encoder: TableEncoder | None, place: str, given: Any) -> str | None
 
 
 def _lines(path: Path) -> Iterator[Entry]:
-    with path.open("rb") as file:
+    # Bytes that are not UTF-8 are passed on, to fail their own line and not the whole file.
+    with path.open(encoding="utf-8-sig", errors="surrogateescape") as file:
         for number, line in enumerate(file, 1):
-            if text := line.removeprefix(_BOM).strip():
+            if text := line.strip().encode(errors="surrogateescape"):
                 try:
                     yield f"line {number}", pydantic_core.from_json(text)
                 except ValueError as error:
@@ -79,7 +80,7 @@ def _lines(path: Path) -> Iterator[Entry]:
 
 def _document(path: Path) -> tuple[list[Any], dict[str, Any]]:
     try:
-        document = pydantic_core.from_json(path.read_bytes().removeprefix(_BOM))
+        document = pydantic_core.from_json(path.read_bytes().removeprefix(BOM_UTF8))
     except ValueError as error:
         advice = (
             "; a file with an input on each line must end in .jsonl" if "trailing char" in str(error) else ""

@@ -59,7 +59,7 @@ class Layout:
         """`typed` turns the numbers of a text file into numbers."""
         cells = scored.cells.get(column) or [None] * len(scored.results)
         read = scored.source.readers.get(column)
-        return list(map(read, cells)) if typed and read else cells
+        return read(cells) if typed and read else cells
 
     def result_cells(self, scored: Scored) -> list[Sequence[Any]]:
         """Every column after the own ones."""

@@ -6,6 +6,7 @@ from itertools import islice
 from typing import Any, TypeVar
 
 T = TypeVar("T")
+ColumnReader = Callable[[Sequence[str]], list[Any]]
 
 
 @dataclass
@@ -28,7 +29,7 @@ class Source:
     """Each column, in order, with the types of its cells once they have been through `readers`."""
     parts: Callable[[int], Iterator[Part]]
     """Takes the most inputs that a part may hold."""
-    readers: dict[str, Callable[[Any], Any]] = field(default_factory=dict)
+    readers: dict[str, ColumnReader] = field(default_factory=dict)
     """For the columns in which a text file holds numbers. Only formats that have types use them."""
     declared: dict[str, Any] = field(default_factory=dict)
     """A Parquet file's own Arrow types."""
@@ -43,9 +44,8 @@ def batched(items: Iterable[T], size: int) -> Iterator[list[T]]:
     return iter(lambda: list(islice(rest, size)), [])
 
 
-def kinds_of(cells: Iterable[Any]) -> set[type]:
+def kinds_of(cells: Sequence[Any]) -> set[type]:
     """A whole number that a float cannot hold, such as a long id, counts as text, which loses no digit."""
-    cells = list(cells)
     kinds: set[type] = set(map(type, cells)) - {type(None)}
     if int in kinds and any(type(cell) is int and abs(cell) > 2**53 for cell in cells):
         kinds.add(str)

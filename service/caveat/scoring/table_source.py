@@ -1,14 +1,16 @@
 """A table as a source. It is read through once first, to count its rows and find its columns' types."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from caveat.bundle.schema import TableInput
 from caveat.image_files import name_text
-from caveat.scoring.source import Part, Source, batched, kinds_of
+from caveat.scoring.source import ColumnReader, Part, Source, batched, kinds_of
 from caveat.tables import Reading, Table, request_chunks
 from caveat.tables.cells import CellError
 from caveat.tables.notation import Reader, number_readers
@@ -16,17 +18,16 @@ from caveat.tables.sheets import PARQUET_SUFFIXES
 
 # Neither 007 nor a card's 16 digits: as numbers they would not be the same.
 _PLAIN_NUMBER = re.compile(r"|-?(?:0|[1-9][0-9]{0,14})(?:\.[0-9]+)?(?:e[+-][0-9]{2})?")
+_DIGITS = re.compile(r"[0-9.-]*")
 
 
-def table_source(path: Path, schema: TableInput, reading: Reading) -> Source:
+def table_source(path: Path, schema: TableInput, reading: Reading, typed: bool) -> Source:
+    """Without `typed`, the output takes cells as they are, and the first reading only counts."""
     table = Table(path, [feature.name for feature in schema.features], reading)
     types = {table.find(feature.name): feature.type for feature in schema.features}
-    readers: dict[int, Reader] = {}
-    if table.sheet.separator:
-        numbers = number_readers(table, [at for at, kind in types.items() if kind == "number"])
-        readers = {at: _plain_number for at in range(len(table.columns)) if at not in types}
-        readers |= {at: partial(_number_or_text, read) for at, read in numbers.items()}
-    count, kinds = _survey(table, readers)
+    readers = _readers(table, types) if typed and table.sheet.separator else {}
+    kinds = [set[type]() for _ in table.columns]
+    count = _survey(table, readers, kinds) if typed else sum(1 for _ in table.rows())
 
     def parts(size: int) -> Iterator[Part]:
         for chunk in request_chunks(table, schema, size):
@@ -43,25 +44,44 @@ def table_source(path: Path, schema: TableInput, reading: Reading) -> Source:
     )
 
 
-def _survey(table: Table, readers: dict[int, Reader]) -> tuple[int, list[set[type]]]:
-    """Takes out of `readers` the columns that turn out to hold more than plain numbers."""
-    count, kinds = 0, [set[type]() for _ in table.columns]
+def _readers(table: Table, types: Mapping[int, str]) -> dict[int, ColumnReader]:
+    """For the model's numbers, and for now for every column that it does not use."""
+    numbers = number_readers(table, [at for at, kind in types.items() if kind == "number"])
+    pointed = {at: _number_or_text(read, "0.5") == 0.5 for at, read in numbers.items()}
+    if len(set(pointed.values())) == 1:  # Finding the mark can take a pass over the file, so do it once.
+        table.reading = replace(table.reading, decimal="point" if all(pointed.values()) else "comma")
+    readers: dict[int, ColumnReader] = {
+        at: _plain_numbers for at in range(len(table.columns)) if at not in types
+    }
+    return readers | {at: partial(_feature_numbers, read, pointed[at]) for at, read in numbers.items()}
+
+
+def _survey(table: Table, readers: dict[int, ColumnReader], kinds: list[set[type]]) -> int:
+    """Counts the rows, fills in `kinds`, and drops the reader of a column that is not all plain numbers."""
+    count = 0
     for rows in batched(table.rows(), 1024):
         count += len(rows)
         for at, cells in enumerate(zip(*(row.cells for row in rows), strict=True)):
-            if readers.get(at) is _plain_number and not all(map(_PLAIN_NUMBER.fullmatch, set(cells))):
+            if readers.get(at) is _plain_numbers and not all(map(_PLAIN_NUMBER.fullmatch, cells)):
                 del readers[at]
-            kinds[at] |= kinds_of(map(readers[at], set(cells)) if at in readers else _filled(cells))
-    return count, kinds
+            # A workbook's empty cell is an empty string, also in a column of numbers.
+            kinds[at] |= kinds_of(
+                readers[at](cells) if at in readers else [cell for cell in cells if cell != ""]
+            )
+    return count
 
 
-def _filled(cells: tuple[Any, ...]) -> list[Any]:
-    """A workbook's empty cell is an empty string, also in a column of numbers."""
-    return [cell for cell in cells if cell != ""]
+def _plain_numbers(cells: Sequence[str]) -> list[float | None]:
+    return [
+        None if not cell else int(cell) if cell.lstrip("-").isdecimal() else float(cell) for cell in cells
+    ]
 
 
-def _plain_number(cell: str) -> float | None:
-    return None if not cell else int(cell) if cell.lstrip("-").isdecimal() else float(cell)
+def _feature_numbers(read: Reader, pointed: bool, cells: Sequence[str]) -> list[Any]:
+    if pointed and _DIGITS.fullmatch("".join(cells)):
+        with suppress(ValueError):  # The usual column, ten times as fast.
+            return list(map(float, cells))
+    return [_number_or_text(read, cell) for cell in cells]
 
 
 def _number_or_text(read: Reader, cell: str) -> Any:

@@ -58,11 +58,16 @@ def write_csv(file: IO[bytes], layout: Layout, rows: Iterable[Scored], separator
         for scored in rows:
             columns = [_inert(layout.own_cells(scored, column, typed=False)) for column in layout.own]
             for kind, cells in zip(kinds, layout.result_cells(scored), strict=True):
-                columns.append(cells if kind is float else _inert(cells))
+                columns.append(_figures(cells) if kind in (float, bool) else _inert(cells))
             writer.writerows(zip(*columns, strict=True))
 
 
-def _inert(cells: Sequence[Any]) -> Sequence[Any]:
+def _figures(cells: Sequence[float | None]) -> list[str]:
+    """The same digits as `repr` gives, in a tenth of the time."""
+    return orjson.dumps(cells).decode()[1:-1].replace("null", "").split(",")
+
+
+def _inert(cells: Sequence[Any]) -> list[str]:
     """An apostrophe keeps a formula as text. A negative number is no formula."""
     texts = [cell if type(cell) is str else "" if cell is None else as_text(cell) for cell in cells]
     formulas = {text for text in filter(_FORMULA.match, set(texts)) if not _NUMBER.fullmatch(text)}
