@@ -72,7 +72,7 @@ export function photoPicker(model, models, changed) {
         el("span", {}, el("b", {}, "Choose an image"), ", or drop or paste one"),
         chooser,
       ),
-      hint("Or try one of these. Other models' images should be strangers to this one."),
+      hint("Or try one of these. Only the first is meant for this model."),
       el("div", { class: "examples" }, buttons),
     ),
     read: () => chosen,

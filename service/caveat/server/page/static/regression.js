@@ -36,9 +36,19 @@ function ticks(low, high) {
   return Array.from({ length: Math.ceil(high / step) - first + 1 }, (_, at) => (first + at) * step);
 }
 
-/** The axis spans the values that training saw, so the interval's width can be judged against them. */
-function numberLine({ mean, scale }, prediction, lower, upper) {
-  const marks = ticks(Math.min(mean - 2 * scale, lower), Math.max(mean + 2 * scale, upper));
+const axes = new WeakMap();
+
+/** A target keeps its axis for as long as the interval shows well on it, so that a change is seen to move it. */
+function axisFor(target, lower, upper) {
+  const [marks, width] = [axes.get(target), Math.max(upper - lower, 1e-9 * Math.abs(upper)) || 1];
+  if (!(marks?.[0] <= lower && upper <= marks.at(-1) && marks.at(-1) - marks[0] < 25 * width)) {
+    axes.set(target, ticks(lower - width, upper + width));
+  }
+  return axes.get(target);
+}
+
+function numberLine(target, prediction, lower, upper) {
+  const marks = axisFor(target, lower, upper);
   const [low, high] = [marks[0], marks.at(-1)];
   const left = (value) => along((value - low) / (high - low));
   return el(

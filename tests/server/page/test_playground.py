@@ -1,0 +1,248 @@
+"""The page in real Chromium, against a real server."""
+
+import base64
+import json
+import os
+import re
+import shutil
+import subprocess
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+import caveat
+from caveat.bundle import read_bundle, write_bundle
+from tests import tiny
+from tests.serving import serving
+
+KEY = "open sesame"
+MARKUP = "<img src=x onerror=alert(1)>"
+QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
+
+expect.set_options(timeout=60_000)
+
+
+@pytest.fixture(scope="module")
+def url(bundles, tmp_path_factory):
+    served = shutil.copytree(bundles, tmp_path_factory.mktemp("page") / "served")
+    bundle = read_bundle(bundles / "classification")
+    changes = {"labels": (f"{MARKUP}low", f"{MARKUP}middle", f"{MARKUP}high"), "example": None}
+    write_bundle(replace(bundle, manifest=bundle.manifest.model_copy(update=changes)), served / "marked")
+    with serving(served, env={"CAVEAT_API_KEY": KEY}) as server:
+        yield server.url
+
+
+@pytest.fixture(scope="module")
+def tab(program, url):
+    """One page for all tests, since Chromium is slow to start one."""
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=program("chromium"), args=QUIET)
+        page = browser.new_page(permissions=["clipboard-read"])
+        page.set_default_timeout(60_000)
+        page.goto(url)
+        yield page
+        browser.close()
+
+
+@pytest.fixture
+def page(tab, url):
+    """Fails a test in which a script fails, the page's policy is broken, or another host is asked."""
+    faults = []
+    listeners = {
+        "pageerror": lambda error: faults.append(error),
+        "console": lambda message: "status of 4" in message.text or faults.append(message.text),
+        "request": lambda request: (
+            request.url.removeprefix("blob:").startswith(url) or faults.append(request)
+        ),
+    }
+    for event in listeners.items():
+        tab.on(*event)
+    tab.set_viewport_size({"width": 1200, "height": 900})
+    tab.reload()
+    tab.get_by_label("API key").fill(KEY)
+    tab.keyboard.press("Enter")
+    settle(tab)
+    yield tab
+    for event in listeners.items():
+        tab.remove_listener(*event)
+    assert not faults
+
+
+def settle(page):
+    expect(page.locator("#outcome")).to_have_attribute("aria-busy", "false")
+
+
+def choose(page, model):
+    page.locator("#models label", has=page.get_by_text(model, exact=True)).click()
+    settle(page)
+
+
+def upload(page, name, content):
+    page.locator("input[type=file]").set_input_files({"name": name, "mimeType": "", "buffer": content})
+    settle(page)
+
+
+def numbers(locator):
+    return [float(number) for number in re.findall(r"-?\d+\.?\d*", locator.inner_text())]
+
+
+def run_curl(page, folder):
+    if not page.locator("#curl").is_visible():
+        page.get_by_text("This request as").click()
+    page.get_by_role("button", name="Copy").click()
+    command = page.evaluate("navigator.clipboard.readText()")
+    assert KEY not in command
+    env = os.environ | {"CAVEAT_API_KEY": KEY}
+    return json.loads(subprocess.run(["sh", "-c", command], cwd=folder, env=env, capture_output=True).stdout)
+
+
+def test_an_uploaded_photo_gets_its_maps_and_the_interval_under_the_pointer(page, bundles, tmp_path, program):
+    program("curl")
+    photo = tiny.image_file(tiny.examples("depth", 1).inputs[0])
+    (result,) = caveat.load(bundles / "depth").predict([photo])
+    choose(page, "depth")
+    upload(page, "Ann's room.png", photo)
+    expect(page.locator("#verdict")).to_contain_text("Trust it")
+    expect(page.get_by_alt_text("Ann's room.png").last).to_have_js_property("naturalWidth", 48)
+
+    width = result.interval.upper - result.interval.lower
+    for canvas, metres in zip(page.locator(".frame canvas").all(), [result.prediction, width], strict=True):
+        drawn = canvas.evaluate("c => [...c.getContext('2d').getImageData(0, 0, c.width, c.height).data]")
+        lightness = np.reshape(drawn, (-1, 4))[:, :3] @ [0.3, 0.6, 0.1]
+        assert np.corrcoef(lightness, metres.ravel())[0, 1] < -0.95
+    low, _, high = numbers(page.locator(".scale").first)
+    assert (low, high) == pytest.approx(np.percentile(result.prediction, [1, 99]), rel=0.06)
+
+    def at(row, column):
+        maps = result.prediction, result.interval.lower, result.interval.upper
+        return pytest.approx([*(values[row, column] for values in maps), 90], rel=0.006)
+
+    frame = page.locator(".frame").first
+    box = frame.bounding_box()
+    frame.hover(position={"x": box["width"] * 8.5 / 32, "y": box["height"] * 3.5 / 24})
+    assert numbers(page.locator(".reading")) == at(3, 8)
+    for _ in range(5):  # An eighth of the height.
+        page.locator(".maps").press("ArrowDown")
+    assert numbers(page.locator(".reading")) == at(6, 8)
+
+    (tmp_path / "Ann's room.png").write_bytes(photo)
+    assert run_curl(page, tmp_path)["results"][0]["vacuity"] == pytest.approx(result.vacuity)
+
+
+def test_a_form_is_filled_in_and_the_sliders_moved_by_keyboard_alone(page, bundles, tmp_path, program):
+    program("curl")
+    choose(page, "regression")
+    page.get_by_label("x", exact=True).focus()
+    for keys in ["Control+a - 1 . 5", "Tab Delete", "Tab b", "Tab f"]:
+        for key in keys.split():
+            page.keyboard.press(key)
+    page.get_by_label("day").fill("2024-03-09")
+    page.get_by_role("button", name="Predict").press("Enter")
+    for key in ("Tab", "ArrowRight", "Tab", "ArrowLeft"):
+        page.keyboard.press(key)
+    settle(page)
+
+    row = {"x": -1.5, "y": None, "colour": "blue", "wet": False, "day": "2024-03-09"}
+    (result,) = caveat.load(bundles / "regression").predict([row], confidence=0.95, false_alarm_rate=0.03)
+    shown = [result.prediction, result.interval.lower, result.interval.upper, 95]
+    assert numbers(page.locator(".reading")) == pytest.approx(shown, rel=0.006)
+    axis, span = page.locator(".line").bounding_box(), page.locator(".line .span").bounding_box()
+    first, *_, last = numbers(page.locator(".line"))
+    drawn = first + (last - first) * (span["x"] + np.array([0, span["width"]]) - axis["x"]) / axis["width"]
+    assert drawn == pytest.approx(shown[1:3], abs=0.2)
+    variances = [numbers(value)[0] for value in page.locator(".gauge > b").all()[:2]]
+    assert variances == pytest.approx([result.aleatoric_variance, result.epistemic_variance], rel=0.006)
+    answer = run_curl(page, tmp_path)
+    assert (answer["confidence"], answer["false_alarm_rate"]) == (0.95, 0.03)
+    assert answer["results"] == [result.to_dict()]
+
+
+def test_a_slider_stops_at_what_the_calibration_supports(page):
+    choose(page, "multi_regression")
+    page.get_by_label("Confidence").press("End")
+    page.get_by_label("False-alarm rate").press("Home")
+    settle(page)
+    assert page.locator(".slider b").all_inner_texts() == ["99.5%", "0.5%"]
+    assert page.locator("#answer h2").all_inner_texts() == ["price", "weight", "Why"]
+
+
+@pytest.mark.parametrize(("model", "button"), [("regression", "Something strange"), ("shapes", "Noise")])
+def test_a_strange_input_is_called_unfamiliar(page, model, button):
+    choose(page, model)
+    expect(page.locator("#verdict")).not_to_contain_text("unlike anything")
+    page.get_by_role("button", name=button).click()
+    expect(page.locator("#verdict")).to_contain_text("unlike anything that the model has seen")
+
+
+def test_a_torn_classifier_names_its_labels_as_text(page, bundles):
+    model = caveat.load(bundles / "classification")
+    rows = [tiny.ROW | {"x": x / 10} for x in range(-15, 15)]
+    row, result = next(
+        pair for pair in zip(rows, model.predict(rows), strict=True) if pair[1].verdict == "ambiguous"
+    )
+    choose(page, "marked")
+    page.get_by_label("y", exact=True).fill("-0.25")
+    page.get_by_label("day").fill(row["day"])
+    page.get_by_label("wet").select_option("true")
+    page.get_by_label("x", exact=True).fill(str(row["x"]))
+    page.keyboard.press("Enter")
+    settle(page)
+    labels = [MARKUP + label for label in result.prediction_set]
+    expect(page.locator("#verdict")).to_contain_text(f"torn between “{labels[0]}”")
+    assert page.locator(".member .label").all_inner_texts() == labels
+    assert numbers(page.locator(".share").first) == [round(100 * max(result.probabilities.values()), 1)]
+    description = f"Vacuity {result.vacuity:.2f} against dissonance {result.dissonance:.2f}"
+    expect(page.get_by_role("img", name=description)).to_be_visible()
+    assert page.locator("#outcome img").count() == 0
+
+
+def test_an_error_takes_the_answers_place_until_the_input_is_mended(page):
+    choose(page, "regression")
+    page.get_by_label("x", exact=True).fill("")
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("alert")).to_contain_text("x: cannot be null")
+    expect(page.get_by_label("x", exact=True)).to_have_attribute("aria-invalid", "true")
+    expect(page.locator("#answer")).to_be_empty()
+
+    choose(page, "shapes")
+    upload(page, "notes.png", b"no image")
+    expect(page.get_by_role("alert")).to_contain_text("is not an image file")
+    dropped = page.evaluate_handle(
+        """text => {
+            const transfer = new DataTransfer();
+            transfer.items.add(new File([Uint8Array.from(atob(text), c => c.charCodeAt(0))], "dropped.png"));
+            return transfer;
+        }""",
+        base64.b64encode(tiny.image_file(tiny.examples("shapes", 1).inputs[0])).decode(),
+    )
+    page.dispatch_event(".drop", "drop", {"dataTransfer": dropped})
+    expect(page.locator(".member").first).to_be_visible()
+    expect(page.locator("#error")).to_be_empty()
+
+
+def test_a_wrong_key_is_asked_for_again(page):
+    page.reload()
+    page.get_by_label("API key").fill("wrong")
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("alert")).to_contain_text("API key is missing or wrong")
+    expect(page.get_by_label("API key")).to_be_focused()
+
+
+def test_every_task_fits_a_phone(page):
+    page.set_viewport_size({"width": 340, "height": 700})
+    for model in ("depth", "multi_regression", "shapes", "marked"):
+        choose(page, model)
+        expect(page.locator("#answer")).to_contain_text("Familiarity")
+        assert page.evaluate("document.documentElement.scrollWidth") <= 340
+    page.get_by_role("button", name="Something strange").click()
+    expect(page.get_by_text("Do not trust it")).to_be_in_viewport()
+
+
+def test_the_page_may_load_nothing_from_another_host(page, url):
+    policy = page.request.get(url).headers["content-security-policy"]
+    sources = {source for rule in policy.split(";") for source in rule.split()[1:]}
+    assert "default-src 'none'" in policy
+    assert sources == {"'none'", "'self'", "blob:", "'script'"}
+    assert page.request.get(f"{url}/page/__init__.py").status == 404
