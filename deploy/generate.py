@@ -71,7 +71,7 @@ def all_models():
             }
         ],
     )
-    answered = rate(f"{REQUESTS}_bucket", "model, le", 'status="200"')
+    answered = rate(f"{REQUESTS}_bucket", "model, le", 'model!="", status="200"')
     return [
         in_service,
         graph(
