@@ -127,6 +127,15 @@ def test_a_few_examples_or_many_copies_of_them_confirm_nothing(bundles):
         assert assess(model, examples).summary().startswith("There are too few independent examples")
 
 
+def test_twice_the_promised_false_alarms_are_in_doubt_even_where_chance_explains_them(bundles):
+    model = sites.predictor(bundles / "regression")
+    examples = tiny.examples("regression", 40)
+    rows = [tiny.ROW | {"colour": "teal"}] * 5 + [tiny.ROW] * 35
+    assessment = assess(model, replace(examples, inputs=rows))
+    assert assessment.metrics["false_alarms_hold"]
+    assert assessment.sentences()[1].startswith("The false-alarm promise is in doubt: 12.5%")
+
+
 def test_each_ood_set_gets_its_share_flagged_and_its_auroc(bundles):
     examples = tiny.examples("regression", 100)
     ood = {"far": sites.with_inputs(examples, lambda row: row | {"x": 1e30}), "same": examples}

@@ -131,6 +131,9 @@ def _verdict(name: str, check: Check) -> str:
         return f"The {name} promise does not hold"
     if check.promise - check.lowest > _TOO_VAGUE:
         return f"There are too few independent examples to judge the {name} promise"
+    # Small calibration sets make much plausible, but twice the promised misses should not read as all well.
+    if 1 - check.found.value > 2 * (1 - check.promise) + 1e-12:
+        return f"The {name} promise is in doubt"
     return f"The {name} promise holds"
 
 
