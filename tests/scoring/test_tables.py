@@ -106,6 +106,22 @@ def test_a_thousands_point_is_not_written_as_a_decimal_one(predict):
     assert (row["x"], row["y"], row["verdict"]) == (1234, 0.5, "unfamiliar")
 
 
+@pytest.mark.parametrize(
+    ("separator", "x", "flags", "expected"),
+    [
+        (";", "0,5", (), "2.500"),
+        ("\t", "0,5", (), "2.500"),
+        (";", "1", (), "2.500"),
+        (";", "1", ("--decimal", "point"), 2.5),
+        (",", "0.5", (), 2.5),
+    ],
+)
+def test_an_unused_column_that_may_hold_thousands_stays_text(predict, separator, x, flags, expected):
+    lines = [[*tiny.ROW, "stock", "price"], [x, "0", "red", "no", "2024-06-01", "2.500", "2.50"]]
+    (row,) = predict("regression", write("in.csv", *map(separator.join, lines)), *flags).rows
+    assert (row["stock"], row["price"]) == (expected, 2.5)
+
+
 def test_a_column_named_like_a_field_is_kept_under_another_name(predict):
     write("in.csv", f"{HEADER},Prediction,input_prediction,error", f"{CELLS},mine,also mine,0.3")
     found = predict("regression", "in.csv", "--out", "out.csv")

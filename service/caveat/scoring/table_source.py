@@ -18,6 +18,8 @@ from caveat.tables.sheets import PARQUET_SUFFIXES
 
 # Neither 007 nor a card's 16 digits: as numbers they would not be the same.
 _PLAIN_NUMBER = re.compile(r"|-?(?:0|[1-9][0-9]{0,14})(?:\.[0-9]+)?(?:e[+-][0-9]{2})?")
+# Where commas may be the decimal mark, 1.234 may be a thousand and more.
+_UNMISTAKABLE_NUMBER = re.compile(r"(?!-?[1-9][0-9]{0,2}\.[0-9]{3}\Z)(?:" + _PLAIN_NUMBER.pattern + ")")
 _DIGITS = re.compile(r"[0-9.-]*")
 
 
@@ -26,8 +28,10 @@ def table_source(path: Path, schema: TableInput, reading: Reading, typed: bool) 
     table = Table(path, [feature.name for feature in schema.features], reading)
     types = {table.find(feature.name): feature.type for feature in schema.features}
     readers = _readers(table, types) if typed and table.sheet.separator else {}
+    doubtful = table.reading.decimal != "point" or (table.sheet.separator == ";" and not reading.decimal)
+    plain = _UNMISTAKABLE_NUMBER if doubtful else _PLAIN_NUMBER
     kinds = [set[type]() for _ in table.columns]
-    count = _survey(table, readers, kinds) if typed else sum(1 for _ in table.rows())
+    count = _survey(table, readers, plain, kinds) if typed else sum(1 for _ in table.rows())
 
     def parts(size: int) -> Iterator[Part]:
         for chunk in request_chunks(table, schema, size):
@@ -56,13 +60,15 @@ def _readers(table: Table, types: Mapping[int, str]) -> dict[int, ColumnReader]:
     return readers | {at: partial(_feature_numbers, read, pointed[at]) for at, read in numbers.items()}
 
 
-def _survey(table: Table, readers: dict[int, ColumnReader], kinds: list[set[type]]) -> int:
-    """Counts the rows, fills in `kinds`, and drops the reader of a column that is not all plain numbers."""
+def _survey(
+    table: Table, readers: dict[int, ColumnReader], plain: re.Pattern[str], kinds: list[set[type]]
+) -> int:
+    """Counts the rows, fills in `kinds`, and drops the reader of a column that is not all `plain` numbers."""
     count = 0
     for rows in batched(table.rows(), 1024):
         count += len(rows)
         for at, cells in enumerate(zip(*(row.cells for row in rows), strict=True)):
-            if readers.get(at) is _plain_numbers and not all(map(_PLAIN_NUMBER.fullmatch, cells)):
+            if readers.get(at) is _plain_numbers and not all(map(plain.fullmatch, cells)):
                 del readers[at]
             # A workbook's empty cell is an empty string, also in a column of numbers.
             kinds[at] |= kinds_of(
