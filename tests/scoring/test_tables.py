@@ -214,6 +214,16 @@ def test_a_workbooks_mixed_columns_lose_nothing_in_parquet(predict):
     }
 
 
+def test_a_workbooks_ids_stay_whole_and_its_gaps_are_null(predict):
+    frame = pd.DataFrame([tiny.ROW | {"id": 1001, "y": None}, tiny.ROW | {"id": 1002}])
+    frame.to_excel("in.xlsx", index=False)
+    found = predict("regression", "in.xlsx")
+    assert '"id":1001,' in found.output
+    assert [row["y"] for row in found.rows] == [None, -0.25]
+    predict("regression", "in.xlsx", "--out", "out.parquet")
+    assert pq.read_schema("out.parquet").field("id").type == pa.int64()
+
+
 def test_several_files_share_their_columns_and_each_row_names_its_file(predict):
     write("a.csv", f"{HEADER},shift", f"{CELLS},1")
     write("b.jsonl", json.dumps(tiny.ROW | {"id": 2**70, "shift": 1.5}))

@@ -56,8 +56,6 @@ def _own_cells(layout: Layout, scored: Scored, column: str, kind: Any) -> Sequen
         return cells
     if kind == pa.string():
         return [None if cell is None else as_text(cell) for cell in cells]
-    if column in scored.source.readers:
-        return cells
     if kind == pa.timestamp("us"):
         cells = [datetime.combine(cell, time()) if type(cell) is date else cell for cell in cells]
-    return [None if cell == "" else cell for cell in cells]
+    return cells if column in scored.source.readers else [None if cell == "" else cell for cell in cells]

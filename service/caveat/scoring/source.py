@@ -30,7 +30,7 @@ class Source:
     parts: Callable[[int], Iterator[Part]]
     """Takes the most inputs that a part may hold."""
     readers: dict[str, ColumnReader] = field(default_factory=dict)
-    """For the columns in which a text file holds numbers. Only formats that have types use them."""
+    """For cells that are not yet of their type, as a text file's numbers. Only formats with types use them."""
     declared: dict[str, Any] = field(default_factory=dict)
     """A Parquet file's own Arrow types."""
     options: dict[str, Any] = field(default_factory=dict)

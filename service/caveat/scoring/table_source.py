@@ -28,6 +28,10 @@ def table_source(path: Path, schema: TableInput, reading: Reading, typed: bool) 
     table = Table(path, [feature.name for feature in schema.features], reading)
     types = {table.find(feature.name): feature.type for feature in schema.features}
     readers = _readers(table, types) if typed and table.sheet.separator else {}
+    if table.sheet.name:
+        readers = {
+            at: partial(_workbook_cells, types.get(at) != "number") for at in range(len(table.columns))
+        }
     doubtful = table.reading.decimal != "point" or (table.sheet.separator == ";" and not reading.decimal)
     plain = _UNMISTAKABLE_NUMBER if doubtful else _PLAIN_NUMBER
     kinds = [set[type]() for _ in table.columns]
@@ -70,7 +74,6 @@ def _survey(
         for at, cells in enumerate(zip(*(row.cells for row in rows), strict=True)):
             if readers.get(at) is _plain_numbers and not all(map(plain.fullmatch, cells)):
                 del readers[at]
-            # A workbook's empty cell is an empty string, also in a column of numbers.
             kinds[at] |= kinds_of(
                 readers[at](cells) if at in readers else [cell for cell in cells if cell != ""]
             )
@@ -81,6 +84,13 @@ def _plain_numbers(cells: Sequence[str]) -> list[float | None]:
     return [
         None if not cell else int(cell) if cell.lstrip("-").isdecimal() else float(cell) for cell in cells
     ]
+
+
+def _workbook_cells(whole: bool, cells: Sequence[Any]) -> list[Any]:
+    """A workbook's empty cell is an empty string, and its id 7 is 7.0. With `whole`, that becomes 7."""
+    if whole:
+        cells = [int(c) if type(c) is float and c.is_integer() and abs(c) < 1e15 else c for c in cells]
+    return [None if cell == "" else cell for cell in cells]
 
 
 def _feature_numbers(read: Reader, pointed: bool, cells: Sequence[str]) -> list[Any]:
