@@ -100,6 +100,15 @@ def test_an_untidy_table_gets_the_clean_ones_answer(predict):
     assert (found["X"], found["prediction"]) == (0.5, expected["prediction"])
 
 
+def test_rows_that_get_no_answer_are_counted(predict):
+    found = predict("regression", write("in.csv", HEADER, CELLS, "-,-,-,-,-", ",,,,", CELLS, ""))
+    assert (found.code, len(found.rows)) == (0, 2)
+    assert found.errors.splitlines() == [
+        "note: in.csv: skipped 1 row(s), from row 3: a ruled line",
+        "note: in.csv: skipped 2 row(s), from row 4: empty",
+    ]
+
+
 def test_a_thousands_point_is_not_written_as_a_decimal_one(predict):
     write("in.csv", HEADER.replace(",", ";"), "1.234;0,5;red;no;2024-06-01")
     (row,) = predict("regression", "in.csv").rows

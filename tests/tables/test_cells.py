@@ -28,6 +28,7 @@ from caveat.tables.cells import CellError, quoted, read_boolean, read_date, read
         ("comma", Decimal("1.5"), 1.5),
         ("point", "N/A", None),
         ("point", "nan", None),
+        ("point", "#DIV/0!", None),
         ("point", float("nan"), None),
         ("comma", "", None),
     ],

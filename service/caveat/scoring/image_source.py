@@ -16,7 +16,8 @@ def folder_source(root: Path) -> Source:
     if not images:
         raise CaveatError(f"{root} holds no image files")
     source = files_source(root, images)
-    source.skipped = len(found) - len(images)
+    if others := len(found) - len(images):
+        source.skipped.append(f"{others:,} file(s) that are not images")
     return source
 
 

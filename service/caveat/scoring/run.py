@@ -47,8 +47,7 @@ def score_files(
         layout = Layout(scorer, sources, [*added, "error"])
         tally.notes += [f'the column "{old}" is now "{new}"' for old, new in layout.own.items() if old != new]
         tally.notes += [f"{source.name} holds no inputs" for source in sources if not source.count]
-        if skipped := sum(source.skipped for source in sources):
-            tally.notes.append(f"skipped {skipped:,} file(s) that are not images")
+        tally.notes += [f"{source.name}: skipped {what}" for source in sources for what in source.skipped]
         terminal = sys.stderr.isatty()
         with tqdm(
             desc="scoring",

@@ -35,8 +35,8 @@ class Source:
     """A Parquet file's own Arrow types."""
     options: dict[str, Any] = field(default_factory=dict)
     """Those of a request's body."""
-    skipped: int = 0
-    """The files in a folder that are no images."""
+    skipped: list[str] = field(default_factory=list)
+    """What gets no row in the output, such as "2 file(s) that are not images"."""
 
 
 def batched(items: Iterable[T], size: int) -> Iterator[list[T]]:

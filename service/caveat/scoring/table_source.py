@@ -49,6 +49,7 @@ def table_source(path: Path, schema: TableInput, reading: Reading, typed: bool) 
         parts,
         readers={table.columns[at]: read for at, read in readers.items()},
         declared=dict(zip(table.columns, _arrow_types(path), strict=False)),
+        skipped=[f"{len(rows):,} row(s), from row {rows[0]}: {why}" for why, rows in table.skipped.items()],
     )
 
 

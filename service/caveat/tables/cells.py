@@ -15,24 +15,9 @@ from dateutil import parser
 
 from caveat.tables.reading import DateOrder, DecimalMark
 
-_MISSING = {
-    "",
-    "na",
-    "n/a",
-    "n.a.",
-    "#n/a",
-    "<na>",
-    "nan",
-    "nat",
-    "null",
-    "none",
-    "\\n",
-    "?",
-    "-",
-    "--",
-    "–",
-    "—",
-}
+_MISSING = {"", "na", "n/a", "n.a.", "<na>", "nan", "nat", "null", "none", "\\n", "?", "-", "--", "–", "—"}
+# A workbook's error values read as empty, so the CSV saved from it must agree.
+_MISSING |= {"#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"}
 _BOOLEANS = dict.fromkeys(("true", "yes", "t", "y"), True) | dict.fromkeys(("false", "no", "f", "n"), False)
 
 _CURRENCY = re.compile(r"\s*[$€£¥₹]\s*")

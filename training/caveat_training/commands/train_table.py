@@ -17,7 +17,7 @@ from caveat_training.commands.options import (
 from caveat_training.data.training_table import Roles, read_training_table
 from caveat_training.job import Job
 from caveat_training.losses.methods import REGRESSION_METHODS
-from caveat_training.recipes.table_options import LABEL_METHODS, TableOptions
+from caveat_training.recipes.table_options import LABEL_METHODS, TABLE_BETA, TableOptions
 
 
 @click.command()
@@ -53,7 +53,7 @@ from caveat_training.recipes.table_options import LABEL_METHODS, TableOptions
 )
 @lambda_option
 @lambda1_option
-@click.option("--beta", type=WEIGHT, help="β, on the vacuity of generated samples.  [default: 0.2]")
+@click.option("--beta", type=WEIGHT, help=f"β, on the vacuity of generated rows.  [default: {TABLE_BETA}]")
 @click.option(
     "--loss",
     type=click.Choice(["belief", "squared"]),

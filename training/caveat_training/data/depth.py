@@ -12,10 +12,11 @@ from PIL import Image, ImageOps
 from caveat.arrays import Integers
 from caveat.bundle.schema import ImageInput
 from caveat.errors import CaveatError, InputError
+from caveat.image_files import IMAGE_SUFFIXES, files_under, name_text
 from caveat.inputs import MAX_PIXELS, ImageEncoder
-from caveat.inputs.pixels import FORMATS, open_image
+from caveat.inputs.pixels import open_image
 from caveat_training.data.examples import Examples, Lazy
-from caveat_training.data.image_sources import list_images, some
+from caveat_training.data.image_sources import some
 from caveat_training.progress import progress, say, warn
 
 MILLIMETRES = 1000.0
@@ -95,12 +96,11 @@ def _subfolder(folder: Path, name: str) -> Path:
 
 def _images_by_name(root: Path, skipped: dict[str, list[str]]) -> dict[str, tuple[str, Path]]:
     """Each image's name and path, under a key that ignores its suffix and letter case."""
-    suffixes = {suffix for suffix, kind in Image.registered_extensions().items() if kind in FORMATS}
-    listed = list_images(root, labelled=False)
     images: dict[str, tuple[str, Path]] = {}
-    for relative, file in zip(listed.names, listed.inputs, strict=True):
+    for file in files_under(root):
+        relative = name_text(file.relative_to(root).as_posix())
         name, key = f"{root.name}/{relative}", str(PurePosixPath(relative).with_suffix("")).casefold()
-        if file.suffix.lower() not in suffixes or not file.is_file():
+        if file.suffix.lower() not in IMAGE_SUFFIXES or not file.is_file():
             skipped["is no image"].append(name)
         elif key in images:
             raise CaveatError(f"{images[key][0]} and {name} have the same name: remove or rename one")

@@ -10,12 +10,10 @@ from caveat_training.experiments.hua import DEEP, fit_perceptron
 from caveat_training.experiments.setup import Setup, Table
 from caveat_training.losses.niw import NIWLoss
 
-# The paper gives no λ₁ here. Errors are about 0.1, and with the usual 0.01 half of the circle stays in the HUA.
-WEIGHT = 0.1
 LOSSES = {
     "ERN": NIWLoss(0),
-    "UR-ERN, eq. 24": NIWLoss(WEIGHT, as_published=True),
-    "UR-ERN, our default": NIWLoss(WEIGHT),
+    "UR-ERN, eq. 24": NIWLoss(as_published=True),
+    "UR-ERN, our default": NIWLoss(),
 }
 
 
@@ -29,7 +27,7 @@ def learn(setup: Setup, loss: NIWLoss, bias: float, epochs: int) -> tuple[Floats
     """Fresh angles (N,), their points (N, 2), and the raw outputs there of a network whose p_ν began at `bias`."""
     random = np.random.default_rng(setup.seed)
     (t, points), (fresh_t, fresh_points) = _sample(300, random), _sample(2000, random)
-    inputs, fresh = (torch.tensor(angles).float()[:, None] for angles in (t, fresh_t))
+    inputs, fresh = (torch.tensor(angles - np.pi).float()[:, None] for angles in (t, fresh_t))
     start = [0.0] * (raw_width(2) - 1) + [bias]
     network = fit_perceptron(setup, inputs, torch.tensor(points), loss, (32, 32), start, epochs)
     return fresh_t, fresh_points, network(fresh)
@@ -40,7 +38,7 @@ def run(setup: Setup) -> list[Table]:
     with setup.figure("circle", 2, 1 + len(LOSSES)) as grid:
         for (start, bias), line in zip({"outside": 0.0, "inside": DEEP}.items(), grid, strict=True):
             for (method, loss), axes in zip(LOSSES.items(), line[1:], strict=True):
-                t, points, raw = learn(setup, loss, bias, setup.pick(2, 400, 2000))
+                t, points, raw = learn(setup, loss, bias, setup.pick(2, 800, 5000))
                 opinion = NIW.from_raw(raw, 2)
                 errors = points - opinion.mean
                 nll = joint_student_nll(errors, opinion.scale_matrix, opinion.degrees_of_freedom)
@@ -51,6 +49,7 @@ def run(setup: Setup) -> list[Table]:
                         "method": method,
                         "p_ν": float(np.median(raw[:, -1])),
                         "ν": float(np.median(opinion.nu)),
+                        "share with ν > 4": float(np.mean(opinion.nu > 4)),
                         "epistemic variance": float(np.median(epistemic)),
                         "RMSE": rmse(errors),
                         "NLL": float(np.median(nll)),
@@ -62,4 +61,8 @@ def run(setup: Setup) -> list[Table]:
                 axes.set(title=method, aspect="equal")
             line[0].set(title=f"{start} the HUA", xlabel="t", ylabel="ν", ylim=(2.5, 13.5))
         grid[0, 0].legend(fontsize="small")
-    return [Table("Medians over 2,000 fresh points, but for the RMSE; ν lies between 3 and 13", rows)]
+    return [
+        Table(
+            "Medians over 2,000 fresh points, but for the share and the RMSE; ν lies between 3 and 13", rows
+        )
+    ]

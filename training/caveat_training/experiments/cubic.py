@@ -16,7 +16,11 @@ from caveat_training.losses.nig import NIGLoss
 
 GRID = np.linspace(-6, 6, 601)
 OUTSIDE_HUA, INSIDE_HUA = (0, 0, 0, 0), (0, 0, DEEP, 0)
-_STARTS = {"no bias": OUTSIDE_HUA, "−14 on all outputs": (-14, -14, -14, -14), "−30 on o_α": INSIDE_HUA}
+_STARTS = {
+    "no bias": OUTSIDE_HUA,
+    "−14 on all outputs": (-14, -14, -14, -14),
+    "−30 on o_α": INSIDE_HUA,
+}
 _NOISE = 3
 
 

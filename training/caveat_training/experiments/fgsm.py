@@ -21,7 +21,7 @@ def run(setup: Setup) -> list[Table]:
 
 
 def _sweep(study: Study, panels: dict[str, Axes]) -> Table:
-    count, steps = study.setup.pick(8, 300, 10_000), study.setup.pick(_STEPS[::3], _STEPS, _STEPS)
+    count, steps = study.setup.pick(8, 200, 10_000), study.setup.pick(_STEPS[::3], _STEPS, _STEPS)
     images, truth = study.test[:count], study.truth[:count]
     # ODIN is the softmax network with another score, and has no probabilities of its own to attack.
     detectors = {method: detector for method, detector in study.detectors.items() if method != "ODIN"}

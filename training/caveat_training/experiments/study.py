@@ -49,13 +49,14 @@ class _Design:
     others: tuple[str, ...]
     """The OOD sets. The classes of `source` past the first `classes` are one too."""
     small_steps: int
+    small_wgan_iterations: int
 
 
 _DESIGNS = {
-    "mnist": _Design("mnist", 10, ("notmnist",), 900),
-    "fashion": _Design("fashion", 10, ("mnist", "notmnist"), 300),
-    "cifar5": _Design("cifar10", 5, (), 200),
-    "cifar10": _Design("cifar10", 10, ("cifar100",), 400),
+    "mnist": _Design("mnist", 10, ("notmnist",), 900, 200),
+    "fashion": _Design("fashion", 10, ("mnist", "notmnist"), 300, 200),
+    "cifar5": _Design("cifar10", 5, (), 100, 60),
+    "cifar10": _Design("cifar10", 10, ("cifar100",), 200, 60),
 }
 
 
@@ -73,7 +74,7 @@ class Study:
     def __init__(self, setup: Setup, name: str) -> None:
         self.setup, self.name, self._design = setup, name, _DESIGNS[name]
         self.title = "CIFAR-10's first five classes" if name == "cifar5" else TITLES[name]
-        most = setup.pick(32, 1000, 10_000)
+        most = setup.pick(32, 1000 if name == "mnist" else 500, 10_000)
         self._train, (test, rest) = self._load("train")[0], self._load("test")
         test = test.sample(most)
         self.test, self.truth = pixels_of(test), test.labels
@@ -145,7 +146,7 @@ class Study:
 
     def _fit_wgan(self, network: nn.Module, variant: Variant) -> dict[str, Any]:
         settings = WennSettings(
-            self.setup.pick(2, 200, 10_000),
+            self.setup.pick(2, self._design.small_wgan_iterations, 10_000),
             variant.beta,
             # The paper's rates are for a long run.
             classifier_rate=self.setup.pick(3e-4, 3e-4, 1e-4),

@@ -12,7 +12,7 @@ from caveat_training.data.splits import Split
 from caveat_training.evaluate.metrics import rmse, student_nll
 from caveat_training.experiments.setup import Setup, Table
 from caveat_training.experiments.uci_data import Benchmark, load, mean_and_error
-from caveat_training.progress import progress
+from caveat_training.progress import progress, say
 from caveat_training.recipes.table import prepare
 from caveat_training.recipes.table_options import TableOptions
 
@@ -44,6 +44,7 @@ def run(setup: Setup) -> list[Table]:
                 figures.append(measure(setup, benchmark, benchmark.others(test), test))
                 bar.update()
         (error, error_error), (nll, nll_error) = map(mean_and_error, np.array(figures).T)
+        say(f"{name}: RMSE {error:.4g} ± {error_error:.2g}, NLL {nll:.3f} ± {nll_error:.3f}")
         rows.append(
             {
                 "table": name,

@@ -76,7 +76,9 @@ class _Residual(nn.Sequential):
         super().__init__(nn.ReLU(), first, nn.ReLU(), second)
 
     def forward(self, grid: Tensor) -> Tensor:
-        change: Tensor = super().forward(grid)
+        change = grid
+        for layer in self:
+            change = layer(change)
         return grid + change
 
 

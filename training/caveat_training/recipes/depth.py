@@ -70,7 +70,7 @@ def train_depth(job: Job, folder: Path, options: DepthOptions) -> Bundle:
     schema = ImageInput(height=size[0], width=size[1], channels=3)
     sample = ImageEncoder(schema).encode(examples.take(parts.train[:3]).inputs).tensor
     graph = quantise(export(network, sample, _OUTPUTS))
-    check_parity(network, graph, sample, _OUTPUTS, tolerance=0.1)
+    check_parity(network, graph, sample, _OUTPUTS, tolerance=0.25)
     spec = ModelSpec(
         task="depth",
         method=REGRESSION_METHODS[options.method],

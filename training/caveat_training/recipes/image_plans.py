@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from caveat.arrays import Integers, Pixels
-from caveat_training.calibration.familiarity import Mahalanobis, Neighbours, PartRecipe, Vacuity
+from caveat_training.calibration.familiarity import Mahalanobis, PartRecipe, Vacuity
 from caveat_training.data.splits import Split
 from caveat_training.fit.augment import jitter
 from caveat_training.fit.muon import ConvolutionMuon
@@ -102,7 +102,7 @@ def on_features(
         WennSettings(min(500, 10 * epochs), classifier_rate=1e-3),
         served,
         ServedHead.OUTPUTS,
-        [Vacuity(), Neighbours("embedding", unit_length=True)],
+        [Vacuity(), Mahalanobis("embedding", unit_length=True, shrinkage=0.3)],
         familiar_examples=max(2048, 10 * classes),
     )
 

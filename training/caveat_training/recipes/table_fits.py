@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -21,7 +21,7 @@ from caveat_training.losses.niw import NIWLoss
 from caveat_training.networks.adversaries import FeatureGenerator, feature_critic
 from caveat_training.networks.mlp import Ensemble, plain_mlp
 from caveat_training.networks.served_table import Pooled, pool_mean, pool_nig
-from caveat_training.recipes.table_options import TableOptions
+from caveat_training.recipes.table_options import TABLE_BETA, TableOptions
 
 _PLAIN_WIDTHS = (100, 100, 100)
 _WGAN_BATCH = 128
@@ -125,9 +125,8 @@ class TableFit:
         self.run.reseed("wgan")
         adversaries = FeatureGenerator(rows), feature_critic(rows.shape[1])
         generator, critic = (adversary.to(self.run.device) for adversary in adversaries)
-        settings = WennSettings(min(200, 10 * (self.epochs or 20)), classifier_rate=1e-3)
-        if self.options.beta is not None:
-            settings = replace(settings, beta=self.options.beta)
+        beta = TABLE_BETA if self.options.beta is None else self.options.beta
+        settings = WennSettings(min(200, 10 * (self.epochs or 20)), beta=beta, classifier_rate=1e-3)
         fit_wenn(network, generator, critic, draw, settings, objective)
 
 

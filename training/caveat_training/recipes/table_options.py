@@ -7,6 +7,8 @@ from caveat.errors import CaveatError
 from caveat_training.losses.methods import REGRESSION_METHODS
 
 LABEL_METHODS = {"wenn": "WENN", "enn": "ENN"}
+# With few columns the generated rows lie among the real ones, and a larger β drowns a rare class in them.
+TABLE_BETA = 0.05
 
 
 @dataclass(frozen=True)
