@@ -5,8 +5,12 @@ import pytest
 from click.testing import CliRunner
 
 import caveat
+from caveat.bundle.manifest import Origin
 from caveat.errors import CaveatError
 from caveat_training.commands.train_depth import depth
+from caveat_training.data.examples import Examples
+from caveat_training.job import Job
+from caveat_training.recipes.depth import _split
 from tests import rooms, tiny
 
 
@@ -52,3 +56,13 @@ def test_too_few_photos_are_refused_with_the_number_needed(tmp_path):
     with pytest.raises(CaveatError, match="at least 57"):
         train(rooms.write_rooms(tmp_path / "rooms", 8), "--out", tmp_path / "model")
     assert not (tmp_path / "model").exists()
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_one_large_room_does_not_rule_the_validation_photos(tmp_path, seed):
+    groups = np.r_[np.arange(200) // 25, 8 + np.arange(800) // 2]
+    examples = Examples(groups.tolist(), groups.tolist(), groups=groups)
+    parts = _split(examples, Job(tmp_path, Origin(seed=seed)))
+    assert 30 <= len(parts.validation) < 70
+    assert len(set(groups[parts.validation])) >= 12
+    assert not set(groups[parts.validation]) & set(groups[parts.train])

@@ -85,8 +85,10 @@ def _split(examples: Examples, job: Job) -> Split:
     """A photo has thousands of truths, so a few validate well enough; and training is short of scenes."""
     parts = split(len(examples), job, groups=examples.groups)
     assert examples.groups is not None
-    groups = examples.groups[parts.validation]
-    needed = groups <= np.sort(groups)[: max(_FEWEST_VALIDATING, len(examples) // 25)][-1]
+    _, groups, sizes = np.unique(examples.groups[parts.validation], return_inverse=True, return_counts=True)
+    # The smallest groups, so that they show many places: one odd room would otherwise choose the epoch.
+    order = np.lexsort((groups, sizes[groups]))
+    needed = np.isin(groups, groups[order[: max(_FEWEST_VALIDATING, len(examples) // 25)]])
     if spare := int((~needed).sum()):
         say(f"{spare:,} of the validation photos are not needed, and train too")
     train = np.union1d(parts.train, parts.validation[~needed])
