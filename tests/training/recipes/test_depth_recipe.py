@@ -61,7 +61,7 @@ def test_too_few_photos_are_refused_with_the_number_needed(tmp_path):
 @pytest.mark.parametrize("seed", range(5))
 def test_one_large_room_does_not_rule_the_validation_photos(tmp_path, seed):
     groups = np.r_[np.arange(200) // 25, 8 + np.arange(800) // 2]
-    examples = Examples(groups.tolist(), groups.tolist(), groups=groups)
+    examples = Examples(groups, groups, groups, groups)
     parts = _split(examples, Job(tmp_path, Origin(seed=seed)))
     assert 30 <= len(parts.validation) < 70
     assert len(set(groups[parts.validation])) >= 12
