@@ -13,6 +13,7 @@ from PIL import Image
 import caveat
 from tests import tiny
 from tests.answers import assert_same_answers
+from tests.inputs.untidy import FAULTY_EXIF
 from tests.serving import serving
 
 KEY = "open sesame"
@@ -106,6 +107,7 @@ def test_an_image_in_any_form_gets_the_local_answer(check, tmp_path):
         room[:, :, 0],
         *(picture.convert(mode) for mode in ("RGBA", "CMYK", "1", "YCbCr")),
         palette,
+        Image.open(io.BytesIO(tiny.image_file(room, "JPEG", exif=FAULTY_EXIF))),
         Image.fromarray(room[:, :, 0].astype(np.uint16) * 257),
         *(
             Image.open(io.BytesIO(tiny.image_file(picture.convert(mode), form, exif=turned)))

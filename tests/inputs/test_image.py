@@ -14,6 +14,7 @@ from caveat import InputError
 from caveat.bundle.schema import ImageInput
 from caveat.errors import LimitError
 from caveat.inputs import ImageEncoder
+from tests.inputs.untidy import FAULTY_EXIF
 from tests.tiny import image_file
 
 ENCODER = ImageEncoder(ImageInput(height=12, width=16, channels=3))
@@ -60,7 +61,20 @@ def test_each_format_gives_the_clean_files_pixels(mode, format, options, levels)
 @pytest.mark.parametrize("format", ["JPEG", "PNG", "WEBP", "TIFF", "HEIF", "AVIF"])
 @pytest.mark.parametrize(
     ("orientation", "stored"),
-    [(2, "FLIP_LEFT_RIGHT"), (3, "ROTATE_180"), (5, "TRANSPOSE"), (6, "ROTATE_90"), (8, "ROTATE_270")],
+    list(
+        enumerate(
+            [
+                "FLIP_LEFT_RIGHT",
+                "ROTATE_180",
+                "FLIP_TOP_BOTTOM",
+                "TRANSPOSE",
+                "ROTATE_90",
+                "TRANSVERSE",
+                "ROTATE_270",
+            ],
+            start=2,
+        )
+    ),
 )
 def test_a_photo_is_turned_upright_by_its_exif(format, orientation, stored):
     exif = Image.Exif()
@@ -68,6 +82,17 @@ def test_a_photo_is_turned_upright_by_its_exif(format, orientation, stored):
     file = image_file(PHOTO.transpose(Image.Transpose[stored]), format, exif=exif.tobytes(), speed=10)
     assert_reads_as(file, PNG, 3)
     assert_reads_as(Image.open(io.BytesIO(file)), PNG, 3)
+
+
+@pytest.mark.parametrize("format", ["JPEG", "PNG", "WEBP"])
+def test_faulty_exif_is_no_reason_to_refuse_a_photo(format):
+    assert_reads_as(image_file(PHOTO, format, exif=b"Exif\0\0not a TIFF header"), PNG, 3)
+    assert_reads_as(image_file(PHOTO.transpose(Image.Transpose.ROTATE_90), format, exif=FAULTY_EXIF), PNG, 3)
+
+
+def test_a_damaged_colour_profile_counts_as_none():
+    inks = PHOTO.convert("CMYK")
+    assert_reads_as(image_file(inks, "JPEG", icc_profile=b"damaged"), image_file(inks, "JPEG"))
 
 
 @pytest.mark.parametrize(("format", "dtype"), [("PNG", "<u2"), ("TIFF", "<u2"), ("TIFF", ">u2")])
@@ -135,6 +160,26 @@ def test_a_decompression_bomb_is_refused_from_its_header(side):
     header = b"IHDR" + struct.pack(">II", side, side) + PNG[24:29]
     with pytest.raises(LimitError, match="64 megapixels"):
         ENCODER.read(PNG[:12] + header + struct.pack(">I", zlib.crc32(header)) + PNG[33:])
+
+
+@pytest.mark.parametrize("size", [(1, 65_536), (65_536, 1)])
+def test_a_strip_of_pixels_longer_than_any_photo_is_refused(size):
+    with pytest.raises(LimitError, match="65535 pixels"):
+        ENCODER.open(image_file(Image.new("L", size)))
+
+
+def tiled_tiff(tile):
+    """16×16 black pixels, in one tile with sides of `tile`."""
+    data = zlib.compress(bytes(tile * tile))
+    tags = {256: 16, 257: 16, 258: 8, 259: 8, 262: 1, 277: 1, 322: tile, 323: tile, 324: 134, 325: len(data)}
+    entries = b"".join(struct.pack("<HHII", tag, 4, 1, value) for tag, value in tags.items())
+    return b"II*\0" + struct.pack("<IH", 8, len(tags)) + entries + bytes(4) + data
+
+
+def test_a_small_tiff_cannot_hide_a_huge_tile():
+    assert not ENCODER.read(tiled_tiff(1024))[0].any()
+    with pytest.raises(LimitError, match="tiles"):
+        ENCODER.open(tiled_tiff(2064))
 
 
 @pytest.mark.filterwarnings("ignore")

@@ -1,3 +1,4 @@
+import tracemalloc
 from datetime import date
 from decimal import Decimal
 
@@ -63,6 +64,16 @@ def test_a_date_is_its_midnight():
 def test_categories_known_missing_rare_and_unseen(site, columns, unseen):
     batch = encode(site=site)
     assert (batch.tensor[1, 1:4].tolist(), batch.unseen) == (columns, [False, unseen])
+
+
+def test_a_long_text_for_a_category_takes_no_more_than_its_size():
+    text = "ab " * 100_000
+    tracemalloc.start()
+    try:
+        assert encode(site=text).unseen == [False, True]
+        assert tracemalloc.get_traced_memory()[1] < 2 * len(text)
+    finally:
+        tracemalloc.stop()
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,7 @@
 
 import gzip
 import json
-from base64 import b64encode
+from base64 import b64decode, b64encode
 
 import numpy as np
 import pytest
@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 import caveat
 from tests import tiny
 from tests.answers import assert_same_answers, map_values
+from tests.inputs import untidy
 from tests.server.harness import photo, request_for, running
 
 ROW = json.dumps(tiny.ROW)
@@ -127,6 +128,20 @@ def test_a_mistake_names_its_place_and_cause_and_the_next_request_works(http, ch
     assert found_place == ["body", *place]
     assert cause in message
     assert http.post("/predict", json=request_for("regression")).status_code == 200
+
+
+def test_an_untidy_image_gets_the_clean_files_answer(http):
+    def depths(file):
+        (result,) = (
+            http.post("/predict/depth?map_size=input", content=file).raise_for_status().json()["results"]
+        )
+        found = result["prediction"]
+        return np.frombuffer(b64decode(found["data"]), "<f4").reshape(found["shape"])
+
+    grey = tiny.examples("depth", 1).inputs[0][:, :, 1]
+    clean = depths(tiny.image_file(grey))
+    for name, file in untidy.forms(grey).items():
+        np.testing.assert_allclose(depths(file), clean, rtol=0.03, err_msg=name)
 
 
 def test_a_truncated_image_is_named_by_its_index(http):

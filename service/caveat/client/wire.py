@@ -13,11 +13,12 @@ from typing import Any
 
 import numpy as np
 import pybase64
-from PIL import Image
+from PIL import ExifTags, Image
 
 from caveat.bundle.schema import ImageInput
 from caveat.errors import InputError
 from caveat.inputs import ImageEncoder
+from caveat.inputs.pixels import exif_orientation
 from caveat.results import (
     ClassificationResult,
     DepthResult,
@@ -102,7 +103,8 @@ def _lossless(image: Image.Image) -> bytes:
     """With what else decides the answer: its orientation, transparency and colour profile."""
     file = io.BytesIO()
     image.load()
-    exif = image.getexif()
+    exif = Image.Exif()
+    exif[ExifTags.Base.Orientation] = exif_orientation(image)
     if image.mode in _TIFF_MODES:
         image.save(file, "TIFF", compression="tiff_adobe_deflate", exif=exif)
     else:

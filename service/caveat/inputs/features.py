@@ -75,10 +75,14 @@ def _number_encoder(feature: NumberFeature) -> Encode:
 def _category_encoder(feature: CategoryFeature) -> Encode:
     spellings = dict.fromkeys(feature.rare, -1) | {name: at for at, name in enumerate(feature.categories)}
     places = {category_key(name): at for name, at in spellings.items()} | spellings
+    most_words = max(len(name.split()) for name in spellings)
 
     def encode(value: Any) -> Sequence[float] | None:
         text = _category_text(value)
-        place = places.get(text, places.get(category_key(text)))
+        place = places.get(text)
+        # Split whole, a body of short words would take thirty times its size.
+        if place is None and len(text.split(maxsplit=most_words)) <= most_words:
+            place = places.get(category_key(text))
         if place is None:
             return None
         columns = [0.0] * len(feature.categories)

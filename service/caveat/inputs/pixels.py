@@ -2,12 +2,12 @@
 
 import io
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import IO
 
 import numpy as np
 import pillow_heif
-from PIL import ExifTags, Image, ImageCms, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageCms, TiffImagePlugin, UnidentifiedImageError
 
 from caveat.arrays import Pixels
 from caveat.bundle.schema import ImageInput
@@ -16,7 +16,19 @@ from caveat.errors import InputError, LimitError
 pillow_heif.register_heif_opener(thumbnails=False, depth_images=False, aux_images=False)
 
 FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "HEIF", "TIFF", "BMP", "GIF")
+# JPEG's own limit. Resizing takes memory by a side's length: a gigabyte for one row of 60 megapixels.
+MAX_SIDE = 65_535
+_SMALL_TILE = 2**22
 _FULL_SIZE = "caveat_full_size"
+_UPRIGHT = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
 _QUARTER_TURNS = (5, 6, 7, 8)
 
 
@@ -33,6 +45,10 @@ def open_image(file: IO[bytes], max_pixels: int, at_least: int | None = None) ->
             raise too_large from None
         if image.width * image.height > max_pixels:
             raise too_large
+        if max(image.size) > MAX_SIDE:
+            raise LimitError(f"has a side longer than the limit of {MAX_SIDE} pixels")
+        if _tile_pixels(image) > max(4 * image.width * image.height, _SMALL_TILE):
+            raise LimitError("is stored in tiles far larger than itself: save it without tiles")
         if at_least and image.format in ("JPEG", "MPO"):
             image.info[_FULL_SIZE] = image.size
             image.draft(None, (2 * at_least, 2 * at_least))
@@ -45,6 +61,15 @@ def full_size(image: Image.Image) -> tuple[int, int]:
     return size
 
 
+def exif_orientation(image: Image.Image) -> int:
+    """EXIF's code, 1 to 8, for a loaded image. Metadata that cannot be read is no reason to refuse a photo."""
+    try:
+        code = image.getexif().get(ExifTags.Base.Orientation)
+    except Exception:
+        return 1
+    return int(code) if code in _UPRIGHT else 1
+
+
 def fit_image(image: Image.Image, schema: ImageInput) -> tuple[Pixels, tuple[int, int]]:
     """The whole image, squeezed and never cropped, as (H, W, C); and its own upright height and width."""
     if not image.width or not image.height:
@@ -53,9 +78,10 @@ def fit_image(image: Image.Image, schema: ImageInput) -> tuple[Pixels, tuple[int
         # Loading comes first: it is what turns a TIFF upright, and finds a PNG's trailing EXIF.
         image.load()
         width, height = full_size(image)
-        orientation = image.getexif().get(ExifTags.Base.Orientation, 1)
+        orientation = exif_orientation(image)
         if orientation != 1:
-            image = ImageOps.exif_transpose(image)
+            # Not exif_transpose(), which writes the other tags anew, and fails on one of the wrong type.
+            image = image.transpose(_UPRIGHT[orientation])
         small = _resizable(image).resize((schema.width, schema.height), Image.Resampling.BILINEAR)
         small = _opaque(small).convert("L" if schema.channels == 1 else "RGB")
     pixels = np.asarray(small).reshape(schema.height, schema.width, schema.channels)
@@ -74,6 +100,14 @@ def _decoding() -> Iterator[None]:
         raise InputError("is a damaged or truncated image file") from error
 
 
+def _tile_pixels(image: Image.Image) -> int:
+    """A TIFF's tile is decoded whole, however little of it the image covers."""
+    if not isinstance(image, TiffImagePlugin.TiffImageFile):
+        return 0
+    tags = image.tag_v2
+    return int(tags.get(TiffImagePlugin.TILEWIDTH, 0)) * int(tags.get(TiffImagePlugin.TILELENGTH, 0))
+
+
 def _resizable(image: Image.Image) -> Image.Image:
     """In a mode with 8 bits a channel and no palette."""
     if image.mode.startswith("I;16"):
@@ -90,10 +124,9 @@ def _opaque(image: Image.Image) -> Image.Image:
     if image.mode == "RGBA":
         return Image.alpha_composite(Image.new("RGBA", image.size, "white"), image)
     if image.mode == "CMYK" and (profile := image.info.get("icc_profile")):
-        inks = ImageCms.ImageCmsProfile(io.BytesIO(profile))
-        if inks.profile.xcolor_space == "CMYK":
-            return (
-                ImageCms.profileToProfile(image, inks, ImageCms.createProfile("sRGB"), outputMode="RGB")
-                or image
-            )
+        # A profile that is damaged, or not one for inks, counts as none.
+        with suppress(OSError, ImageCms.PyCMSError):
+            inks, screen = ImageCms.ImageCmsProfile(io.BytesIO(profile)), ImageCms.createProfile("sRGB")
+            if inks.profile.xcolor_space == "CMYK":
+                return ImageCms.profileToProfile(image, inks, screen, outputMode="RGB") or image
     return image
