@@ -3,9 +3,11 @@
 import gzip
 import json
 import threading
+import time
 import tracemalloc
 import zlib
 from base64 import b64encode
+from contextlib import suppress
 
 import pytest
 from PIL import Image
@@ -13,7 +15,16 @@ from PIL import Image
 from caveat.server.budget import ByteBudget, Hold, PixelBudget
 from caveat.server.replies import Refusal
 from tests import tiny
-from tests.server.harness import connect, eventually, head, photo, read_response, request_for, running
+from tests.server.harness import (
+    PATIENCE,
+    connect,
+    eventually,
+    head,
+    photo,
+    read_response,
+    request_for,
+    running,
+)
 
 MIB = 2**20
 
@@ -160,6 +171,38 @@ def test_headers_without_end_are_refused(strict):
     with connect(strict.url) as connection:
         connection.sendall(b"GET / HTTP/1.1\r\nCookie: ".ljust(2**16 + 1, b"a"))
         assert read_response(connection)[0] == 400
+
+
+def test_trailers_without_end_are_refused(strict):
+    opening = b"POST /predict HTTP/1.1\r\nHost: test\r\nTransfer-Encoding: chunked\r\n\r\n1\r\n{\r\n0\r\n"
+    with connect(strict.url) as connection:
+        connection.sendall(opening)
+        eventually(lambda: strict.service.budget.used)
+        connection.sendall(b"Checksum: ".ljust(2**16 + 1, b"a"))
+        assert read_response(connection)[0] == 400
+
+
+@pytest.mark.parametrize("rest", [b"{", b"{}"])
+def test_a_connection_that_falls_silent_after_an_early_refusal_is_closed(bundles, rest):
+    with running(bundles / "regression", keep_alive=0.5) as service, connect(service.url) as connection:
+        connection.sendall(head("/predict/unknown", 2))
+        assert read_response(connection)[0] == 404
+        with suppress(ConnectionError):  # On a busy machine it has been closed by now.
+            connection.sendall(rest)
+            assert connection.recv(1) == b""
+
+
+def test_a_body_that_waited_for_a_parser_past_its_deadline_is_not_parsed(bundles):
+    with running(bundles / "regression", timeout_seconds=0.2) as service:
+        free = threading.Event()
+        for _ in range(2):
+            service.service.parsers.submit(free.wait, PATIENCE)
+        with connect(service.url) as connection:
+            connection.sendall(head("/predict", 8, "Content-Encoding: gzip") + b"not gzip")
+            eventually(lambda: service.service.budget.used)
+            time.sleep(0.25)
+            free.set()
+            assert read_response(connection)[0] == 504
 
 
 @pytest.mark.parametrize("sent", [b"", b"POST /predict HTTP/1.1\r\nHo"])

@@ -139,8 +139,7 @@ class Batcher:
             if not alive:
                 job.settle(Refusal(503, _STOPPED))
             elif now > job.exchange.deadline:
-                allowed = job.exchange.deadline - job.exchange.started
-                job.settle(Refusal(504, f"no answer within the deadline of {allowed:.3g} s"))
+                job.settle(job.exchange.late())
             elif job.watcher is None and now - job.exchange.started > _SWEEP_SECONDS:
                 job.watcher = asyncio.create_task(_drop_when_left(job))
         self._sweep_due = bool(self._admitted)

@@ -1,4 +1,4 @@
-"""What uvicorn's fast HTTP parser lacks: limits on a request's head, and a way to decline an upgrade."""
+"""What uvicorn's fast HTTP parser lacks: limits on all but a request's body, and a way to decline an upgrade."""
 
 import asyncio
 import re
@@ -11,10 +11,11 @@ _UPGRADE = re.compile(rb"\r\n[Uu]pgrade:[^\r]*")
 
 
 class Connection(HttpToolsProtocol):
-    """Closes a connection whose request line and headers grow without end, or never arrive."""
+    """Closes a connection whose headers or trailers grow without end, or whose next request never arrives."""
 
-    _head_bytes: int | None = 0
-    """None while a body is arriving."""
+    _in_body = False
+    _head_bytes = 0
+    """What has arrived since a head last ended, or a piece of a body came."""
     _head_timer: asyncio.TimerHandle | None = None
 
     def connection_made(self, transport: Any) -> None:
@@ -26,25 +27,28 @@ class Connection(HttpToolsProtocol):
         self._stop_timer()
 
     def data_received(self, data: bytes) -> None:
-        if self._head_bytes == 0:
+        if not self._in_body and not self._head_bytes:
             data = _without_upgrade(data)
-        earlier = self.cycle
-        in_head = self._head_bytes is not None
+        self._head_bytes += len(data)
         super().data_received(data)
-        # Only a head that stays unfinished gets here, so the usual request sets no timer.
-        if in_head and self.cycle is earlier and self._head_bytes is not None:
-            self._head_bytes += len(data)
+        if self._head_bytes > MAX_HEAD_BYTES:
+            self.send_400_response(f"The request's headers are larger than {MAX_HEAD_BYTES} bytes.")
+        # An unfinished head, or the rest of a body that was refused: either has cancelled uvicorn's own
+        # timer. The usual request is being answered by now, and sets none.
+        elif self.cycle is None or self.cycle.response_complete:
             self._start_timer()
-            if self._head_bytes > MAX_HEAD_BYTES:
-                self.send_400_response(f"The request's headers are larger than {MAX_HEAD_BYTES} bytes.")
 
     def on_headers_complete(self) -> None:
-        self._head_bytes = None
+        self._in_body, self._head_bytes = True, 0
         self._stop_timer()
         super().on_headers_complete()
 
-    def on_message_complete(self) -> None:
+    def on_body(self, body: bytes) -> None:
         self._head_bytes = 0
+        super().on_body(body)
+
+    def on_message_complete(self) -> None:
+        self._in_body, self._head_bytes = False, 0
         super().on_message_complete()
 
     def _start_timer(self) -> None:

@@ -81,6 +81,9 @@ class Exchange:
         if inputs > most:
             raise LimitError(f"holds more than the limit of {most} {noun} a request", field="inputs")
 
+    def late(self) -> Refusal:
+        return Refusal(504, f"no answer within the deadline of {self.deadline - self.started:.3g} s")
+
     def inflate(self, body: bytes) -> bytes:
         """Undo the Content-Encoding, a piece at a time, and stop as soon as the result passes a limit."""
         encoding = self.headers.get(b"content-encoding", b"").lower()

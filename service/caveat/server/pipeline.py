@@ -18,6 +18,7 @@ from time import perf_counter
 from starlette.types import Receive, Scope, Send
 
 from caveat.errors import InputError
+from caveat.predictor import Predictor
 from caveat.server.batcher import Batcher
 from caveat.server.calls import Call, Dialect, resolve_options
 from caveat.server.exchange import Exchange
@@ -69,14 +70,19 @@ class Endpoint:
     async def _read(self, exchange: Exchange, model: Batcher | None) -> tuple[Call, float]:
         body = await exchange.read(self._service.stalls)
         started, predictor = perf_counter(), model.predictor if model else None
-        read = self._dialect.read
         if len(body) <= _INLINE_BYTES and b"content-encoding" not in exchange.headers:
-            call = read(exchange, body, predictor)
+            call = self._dialect.read(exchange, body, predictor)
         else:
             call = await asyncio.get_running_loop().run_in_executor(
-                self._service.parsers, lambda: read(exchange, exchange.inflate(body), predictor)
+                self._service.parsers, self._read_aside, exchange, body, predictor
             )
         return call, perf_counter() - started
+
+    def _read_aside(self, exchange: Exchange, body: bytes, predictor: Predictor | None) -> Call:
+        # Compressed bodies take little of the byte budget, so many can be waiting for the parsers.
+        if perf_counter() > exchange.deadline:
+            raise exchange.late()
+        return self._dialect.read(exchange, exchange.inflate(body), predictor)
 
     def _job(self, exchange: Exchange, call: Call, model: Batcher, parse_seconds: float) -> Job:
         exchange.check_count(len(call.inputs), images=not model.takes_rows)
