@@ -134,6 +134,27 @@ def test_only_bundles_are_loaded_and_a_bad_one_is_reported_once(tmp_path, versio
     assert look() == QUIET
 
 
+def test_a_bundle_that_may_not_be_read_is_reported_and_stays_in_service(tmp_path, versions, monkeypatch):
+    def closed(original):
+        """As chmod 000 on each sub-folder, which would not stop root."""
+
+        def call(path, *args, **options):
+            if path.parent.parent == tmp_path:
+                raise PermissionError(errno.EACCES, "Permission denied")
+            return original(path, *args, **options)
+
+        return call
+
+    copy(versions[0][0], tmp_path / "price")
+    (tmp_path / "lost+found").mkdir()
+    look = watch(tmp_path)
+    look()
+    for method in ("stat", "read_bytes"):
+        monkeypatch.setattr(Path, method, closed(getattr(Path, method)))
+    assert look() == ({}, [], [f"{tmp_path / 'price'}: cannot read manifest.json: Permission denied"])
+    assert [look() for _ in range(5)] == [QUIET] * 5
+
+
 def test_a_folder_that_cannot_be_listed_for_a_while_keeps_its_models(tmp_path, versions, monkeypatch, caplog):
     def out_of_files(path):
         raise OSError(errno.EMFILE, "Too many open files")

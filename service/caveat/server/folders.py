@@ -18,6 +18,7 @@ from caveat.server.settings import Settings
 _ABSENCES = 3
 # A bundle that failed is tried again after this many looks, in case the cause was a lack of memory or files.
 _RETRY_LOOKS = 60
+_ABSENT = (FileNotFoundError, NotADirectoryError)
 
 Stamp = tuple[tuple[str, int, int, int, int], ...]
 log = logging.getLogger(__name__)
@@ -100,11 +101,8 @@ def _bundles(path: Path) -> Iterator[tuple[Path, Stamp]]:
     own = _stamp(path)
     try:
         # Dot-folders are where bundles are staged, by `caveat train`, rsync and Kubernetes.
-        inner = [entry for entry in sorted(path.iterdir()) if not entry.name.startswith(".")]
-    except (
-        FileNotFoundError,
-        NotADirectoryError,
-    ):  # Any other failure to list it must not unload its models.
+        inner = [entry for entry in sorted(path.iterdir()) if not entry.name.startswith((".", "lost+found"))]
+    except _ABSENT:  # Any other failure to list it must not unload its models.
         inner = []
     stamps = [] if any(name == MANIFEST for name, *_ in own) else [(entry, _stamp(entry)) for entry in inner]
     bundles = [(folder, stamp) for folder, stamp in stamps if stamp]
@@ -117,7 +115,9 @@ def _stamp(folder: Path) -> Stamp:
     for name in (MANIFEST, *HASHED_FILES):
         try:
             status = (folder / name).stat()
-        except OSError:
+        except _ABSENT:
             continue
+        except OSError as error:  # A folder that may not be read is a broken bundle, and not an absent one.
+            return (("", error.errno or 0, 0, 0, 0),)
         stamp.append((name, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns))
     return tuple(stamp)
