@@ -156,6 +156,7 @@ def test_a_folder_that_holds_anything_else_is_never_replaced(folder):
     assert (folder / "notes.txt").read_text() == "mine"
 
 
-def test_an_unknown_model_lists_the_shipped_ones():
+@pytest.mark.parametrize("name", ["cement", "~no-such-user/cement"])
+def test_an_unknown_model_lists_the_shipped_ones(name):
     with pytest.raises(caveat.BundleError, match="concrete"):
-        caveat.load("cement")
+        caveat.load(name)

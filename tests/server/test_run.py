@@ -17,7 +17,7 @@ from caveat.server import Settings, create_app, logs
 from caveat.server.run import bind
 from caveat.server.settings import read_settings
 from tests import tiny
-from tests.server.harness import connect, eventually, head, read_response
+from tests.server.harness import connect, eventually, head, photo, read_response
 from tests.serving import serving
 
 KEY, SECRET = "the-api-key", "c0nfidential"
@@ -28,16 +28,23 @@ AUTHORIZED = {"Authorization": f"Bearer {KEY}"}
 def life(bundles):
     """One process from start to SIGTERM, with a request half sent when the signal comes."""
     env = {"CAVEAT_API_KEY": KEY, "CAVEAT_LOG_REQUESTS": "all", "CAVEAT_LOG_LEVEL": "debug"}
-    row = {"inputs": [tiny.ROW | {"colour": SECRET}]}
-    with serving(bundles / "regression", env=env) as server, httpx.Client(base_url=server.url) as client:
+    row = {"model": "regression", "inputs": [tiny.ROW | {"colour": SECRET}]}
+    tiff = photo(format="TIFF", compression="tiff_lzw")
+    damaged = [tiff[:20] + b"\xff" * 40 + tiff[60:], photo(format="JPEG", exif=b"Exif\0\0II*\0\xff\0\0\0")]
+    with (
+        serving(bundles / "regression", bundles / "depth", env=env) as server,
+        httpx.Client(base_url=server.url) as client,
+    ):
         seen = {
             "named": client.post("/predict", json=row, headers=AUTHORIZED | {"X-Request-ID": "trace-7"}),
             "odd": client.post("/predict", json=row, headers=AUTHORIZED | {"X-Request-ID": 'a" b'}),
             "bad": client.post(
-                "/predict", json={"inputs": [{SECRET: SECRET}], SECRET: 1}, headers=AUTHORIZED
+                "/predict", json=row | {"inputs": [{SECRET: SECRET}], SECRET: 1}, headers=AUTHORIZED
             ),
             "lost": client.get(f"/{SECRET}?key={KEY}", headers=AUTHORIZED),
         }
+        for file in damaged:
+            client.post("/predict/depth", content=file, headers=AUTHORIZED)
         body = json.dumps(row).encode()
         with connect(server.url) as connection:
             connection.sendall(head("/predict", len(body), f"Authorization: Bearer {KEY}") + body[:5])
@@ -66,9 +73,10 @@ def test_each_log_line_is_json_and_a_request_is_found_by_its_id(life):
         assert requests[life[name].headers["x-request-id"]]["status"] == life[name].status_code
     assert requests["trace-7"]["model"] == "regression"
     assert 'a" b' not in requests
-    assert [line["provider"] for line in lines if line["message"] == "model loaded"] == [
+    assert {line["provider"] for line in lines if line["message"] == "model loaded"} == {
         "CPUExecutionProvider"
-    ]
+    }
+    assert not [line for line in lines if line["level"] == "warning" and line["message"] != "request"]
 
 
 def test_the_log_holds_no_payload_and_no_key(life):
@@ -104,7 +112,7 @@ def test_flags_come_before_variables_and_kubernetes_own_variables_are_harmless(m
         "PATHS": f"a{os.pathsep}b c{os.pathsep}",
     }.items():
         monkeypatch.setenv(f"CAVEAT_{name}", value)
-    found = read_settings(threads=2, http_port=None)
+    found = read_settings(threads=2, http_port=None, http_host="")
     assert (found.http_host, found.http_port, found.threads, found.device) == ("127.0.0.1", 9000, 2, "cpu")
     assert (found.paths, found.api_key) == ([Path("a"), Path("b c")], None)
 
@@ -133,6 +141,11 @@ def test_every_setting_is_documented():
 def test_a_port_in_use_is_a_plain_error():
     with socket.create_server(("127.0.0.1", 0)) as taken, pytest.raises(caveat.CaveatError, match="--port"):
         bind(*taken.getsockname())
+
+
+def test_a_host_that_is_no_name_is_a_plain_error():
+    with pytest.raises(caveat.CaveatError, match="--host"):
+        bind("é..", 0)
 
 
 def test_cuda_without_a_gpu_stops_the_start(bundles, monkeypatch):

@@ -36,7 +36,8 @@ def shipped_folder() -> Path:
 
 def find_bundle(model: str | os.PathLike[str]) -> Path:
     """The folder of a shipped name or of a path. A bundle at that path wins over a shipped one."""
-    path = Path(model).expanduser()
+    # Path's own method raises for a name such as "~old".
+    path = Path(os.path.expanduser(model))  # noqa: PTH111
     shipped = {manifest.parent.name: manifest.parent for manifest in shipped_folder().glob(f"*/{MANIFEST}")}
     if str(model) in shipped and not (path / MANIFEST).exists():
         return shipped[str(model)]

@@ -1,11 +1,16 @@
 """One JSON object a line on standard error. No line holds a payload or the key."""
 
+import ctypes
 import json
 import logging
 import sys
 import traceback
+import warnings
+from contextlib import suppress
 from datetime import UTC, datetime
 from time import monotonic
+
+from PIL import Image
 
 from caveat.server.settings import Settings
 
@@ -40,6 +45,15 @@ def configure_logging(level: str) -> None:
     )
     logging.getLogger("caveat").setLevel(level.upper())
     logging.captureWarnings(True)
+    _silence_decoders()
+
+
+def _silence_decoders() -> None:
+    """They quote from a client's damaged file, at any rate, and libtiff does so in lines that are not JSON."""
+    warnings.filterwarnings("ignore", module=r"PIL\.")
+    logging.getLogger("PIL").setLevel(logging.CRITICAL)
+    with suppress(OSError, AttributeError):  # Where Pillow has libtiff built in, it is out of reach.
+        ctypes.CDLL(Image.core.__file__).TIFFSetErrorHandler(None)
 
 
 class RequestLog:

@@ -77,9 +77,10 @@ def bind(host: str, port: int) -> socket.socket:
     try:
         listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, os.name == "posix")
         listener.bind((host, port))
-    except OSError as error:
+    except (OSError, TypeError) as error:  # The second is for text that cannot be a host's name.
         listener.close()
+        reason = error.strerror if isinstance(error, OSError) else error
         raise CaveatError(
-            f"cannot listen on {host}:{port}: {error.strerror}; choose another --host or --port"
+            f"cannot listen on {host}:{port}: {reason}; choose another --host or --port"
         ) from None
     return listener

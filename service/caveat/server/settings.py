@@ -65,9 +65,10 @@ class Settings(Limits, BaseSettings):
 
 
 def read_settings(**flags: Any) -> Settings:
-    """From the environment, with every flag that is not None taking precedence."""
+    """From the environment, with every flag that is given taking precedence."""
     try:
-        return Settings(**{name: value for name, value in flags.items() if value is not None})
+        # To a socket, the empty host that `--host "$UNSET"` gives would mean every interface.
+        return Settings(**{name: value for name, value in flags.items() if value not in (None, "")})
     except ValidationError as error:
         name, _, problem = first_problem(error).partition(": ")
         raise CaveatError(f"CAVEAT_{name.upper()}: {problem}") from None
