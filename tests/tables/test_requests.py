@@ -93,6 +93,11 @@ def test_text_that_is_not_unicode_needs_its_encoding_named(read):
         read(content, town, encoding="windows")
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le"])
+def test_a_byte_order_mark_is_no_part_of_a_name_where_the_encoding_is_named(read, encoding):
+    assert values(read('\ufeff"fly_ash"\n1\n'.encode(encoding), ASH, encoding=encoding), "fly_ash") == [1]
+
+
 def test_the_sheet_with_the_columns_is_found_and_two_are_asked_about(read, tmp_path):
     book = openpyxl.Workbook()
     book.active.append(["Notes on the mixes"])

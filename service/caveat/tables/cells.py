@@ -15,9 +15,10 @@ from dateutil import parser
 
 from caveat.tables.reading import DateOrder, DecimalMark
 
-_MISSING = {"", "na", "n/a", "n.a.", "<na>", "nan", "nat", "null", "none", "\\n", "?", "-", "--", "–", "—"}
 # A workbook's error values read as empty, so the CSV saved from it must agree.
-_MISSING |= {"#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"}
+_EMPTY = {"", "#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NUM!", "#NAME?", "#NULL!"}
+_MISSING = {"na", "n/a", "n.a.", "<na>", "nan", "nat", "null", "none", "\\n", "?", "-", "--", "–", "—"}
+_MISSING |= set(map(str.lower, _EMPTY))
 _BOOLEANS = dict.fromkeys(("true", "yes", "t", "y"), True) | dict.fromkeys(("false", "no", "f", "n"), False)
 
 _CURRENCY = re.compile(r"\s*[$€£¥₹]\s*")
@@ -62,7 +63,8 @@ def is_missing(cell: Any) -> bool:
 def read_text(cell: Any) -> str | None:
     """Only an empty cell is missing: "None" and "NA" can be categories. A workbook's 3.0 is "3"."""
     if isinstance(cell, str):
-        return unicodedata.normalize("NFC", " ".join(cell.split())) or None
+        text = unicodedata.normalize("NFC", " ".join(cell.split()))
+        return None if text in _EMPTY else text
     if is_missing(cell):
         return None
     return str(cell).removesuffix(".0") if isinstance(cell, float) else str(cell)

@@ -94,6 +94,7 @@ def _survey(
         list(columns),
     )
     for number, cells, error in table.rows() if columns else ():
+        voted = False
         for column in () if error else waiting:
             cell = cells[column]
             if type(cell) is not str or signs.isdisjoint(cell):
@@ -101,9 +102,9 @@ def _survey(
             readings = readings_of(cell)
             if len(readings) == 1:
                 votes[column].update(readings.keys())
-                waiting = [other for other in waiting if other != column or votes[column].total() < _VOTES]
+                voted = True
             elif len(set(readings.values())) > 1:
                 doubts.setdefault(column, (number, cell))
-        if not waiting:
+        if voted and not (waiting := [column for column in waiting if votes[column].total() < _VOTES]):
             break
     return votes, doubts

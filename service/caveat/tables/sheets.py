@@ -60,6 +60,8 @@ def _text(
     number = skip
     try:
         with path.open(encoding=encoding, newline="") as file:
+            if file.read(1) != "\ufeff":  # A named encoding, such as utf-8, leaves a byte-order mark in.
+                file.seek(0)
             split = partial(csv.reader, file, delimiter=separator, skipinitialspace=True)
             list(islice(split(), skip))
             for number, cells in enumerate(split(strict=strict), skip + 1):  # noqa: B007

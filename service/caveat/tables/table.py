@@ -5,7 +5,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from caveat.errors import CaveatError
 from caveat.tables.cells import quoted, read_text
@@ -97,14 +97,18 @@ def _find_header(path: Path, candidates: list[Sheet], wanted: Sequence[str]) -> 
     keys = set(map(name_key, wanted))
 
     def merit(cells: Cells) -> tuple[int, int, int]:
-        """A title can hold a wanted name too, but the header is the wider row."""
-        names: list[Any] = list(filter(None, map(read_text, cells)))
-        return len(keys.intersection(map(name_key, names))), len(names), len(cells)
+        """A title can hold a wanted name too, and so can a row whose label is "spam" under "spam".
+
+        The header has the most words, with a data frame's unnamed index as one, or else is the widest.
+        """
+        names = {at: name for at, name in enumerate(map(read_text, cells), 1) if name}
+        words = sum(any(map(str.isalpha, name)) for name in names.values()) + (bool(names) and 1 not in names)
+        return len(keys.intersection(map(name_key, names.values()))), words, max(names, default=0)
 
     found = []
     for sheet in candidates:
         merits = list(map(merit, sheet.top))
-        if any(filled for _, filled, _ in merits):
+        if any(width for _, _, width in merits):
             found.append((max(merits), sheet, merits.index(max(merits))))
     if not found:
         raise CaveatError(f"{path} is empty: a table needs a header and rows")

@@ -66,6 +66,10 @@ FORMS = {
     "trailing-separator.csv": text().replace("\r\n", ",\n"),
     "names.CSV": text([f" {name.upper()} " for name in HEADER]),
     "units-and-totals.csv": text(rows=[["kg", "", "", "", "h"], *ROWS, ["Total", "", "", "", 999.0]]),
+    "total-and-average.csv": text(rows=[*ROWS, ["Total", "", "", "", 999.0], ["Average:", "", "", "", 9.0]]),
+    "totals-and-a-note.csv": text(
+        rows=[*ROWS, ["", "Total", "", "", 999.0], ["Source: ERP", "", "", "", ""]]
+    ),
     "index.csv": text(["", *HEADER], [[at, *row] for at, row in enumerate(ROWS)]),
     "book.xlsx": workbook,
     "frame.parquet": parquet,
@@ -136,6 +140,37 @@ def test_the_account_names_all_that_was_skipped_or_respelled(read, capsys):
         "task: regression",
     ):
         assert fact in said
+
+
+@pytest.mark.parametrize("index", ["{}", "mail-{}"])
+def test_a_row_whose_label_is_the_targets_name_is_not_taken_for_the_header(read, index):
+    rows = [[index.format(at), "abcd"[at % 4], ["ham", "ham", "spam"][at % 3]] for at in range(60)]
+    assert read(text(["", "sender", "spam"], rows), targets=("spam",)).targets[0].values == [
+        r[2] for r in rows
+    ]
+
+
+@pytest.mark.parametrize(
+    ("values", "expected"),
+    [("NF", ["N", "F"]), ("TN", ["T", "N"]), ("TF", [True, False]), (["red", "#N/A"], ["red", None])],
+)
+def test_only_true_pairs_of_letters_are_booleans_and_an_error_value_is_no_category(read, values, expected):
+    assert read(with_column("zone", values * 40)).features[0].values == expected * 40
+
+
+@pytest.mark.parametrize(
+    ("odd", "target", "warning"),
+    [
+        ("it's.", "hours", """"it's" and "it's.", which are kept apart"""),
+        ("it’s", "kind", """"it's" and "it’s", which are kept apart"""),
+        ("NA", "kind", 'has the label "NA", which is learned'),
+        ("North Total", "hours", 'such as row 5, which starts with "North Total"'),
+    ],
+)
+def test_a_doubtful_value_is_kept_with_a_warning(read, capsys, odd, target, warning):
+    table = read(with_column("kind", ["it's", "it's", "other", odd] * 20), targets=(target,))
+    assert odd in (table.targets if target == "kind" else table.features)[0].values
+    assert warning in capsys.readouterr().err
 
 
 def test_a_running_number_is_kept_with_a_warning(read, capsys):

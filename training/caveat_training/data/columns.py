@@ -1,6 +1,7 @@
 """What type a table's column has, and its cells as values of that type."""
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -21,14 +22,18 @@ from caveat.tables.cells import (
 )
 from caveat.tables.notation import Reader, date_readers, number_readers
 from caveat.tables.table import Row
+from caveat_training.progress import warn
 
 ColumnType = Literal["number", "category", "boolean", "date"]
 
 _SAMPLE = 500
+_CLOSING_ROWS = 20
 _WITH_UNIT = re.compile(r"[<>~≤≥]? ?[+-]?[\d.,]+ ?\D{1,12}[23]?")
 # "36 months" and "60 months" are two categories. With more values than this they are measurements.
 _FEW = 12
 _TOTAL = re.compile(r"(grand )?total|totals|sum|average|mean", re.I)
+_SUBTOTAL = re.compile(r"(.* |sub-?)?totals?", re.I)
+_PLAIN_PUNCTUATION = str.maketrans("‘’“”–—", "''\"\"--")
 
 
 @dataclass(frozen=True)
@@ -41,17 +46,22 @@ class Column:
 
 
 def data_rows(table: Table) -> list[Row]:
-    """Every row, but for one of units under the header and one of totals at the end. Both join `table.skipped`."""
+    """Every row, but for one of units under the header and those of totals at the end. They join `table.skipped`."""
     rows = list(table.rows())
     if len(rows) > 2:
         if _holds_units(rows[0], rows[1]):
             table.skipped["units or a second header"] = [rows.pop(0).number]
-        if _holds_totals(rows[-1], rows[:-1]):
-            table.skipped["totals"] = [rows.pop().number]
+        table.skipped["totals"] = totals = _closing_totals(rows)
+        rows = [row for row in rows if row.number not in totals]
     if not rows:
         raise CaveatError(f"{table.path} has a header but no rows")
     if error := next((row.error for row in rows if row.error), None):
         raise CaveatError(f"{table.path}, {error}; mend or delete that row")
+    if sums := [row for row in rows if _SUBTOTAL.fullmatch(_first_words(row)[1])]:
+        warn(
+            f"{table.path.name}: {len(sums):,} row(s) are read as data but may sum up others, such as row "
+            f"{sums[0].number}, which starts with {quoted(_first_words(sums[0])[1])}; if so, delete them"
+        )
     return rows
 
 
@@ -69,7 +79,10 @@ def guess_type(cells: Sequence[Any]) -> ColumnType:
     if most([_is_number(cell) or (varied and bool(_WITH_UNIT.fullmatch(str(cell)))) for cell in sample]):
         return "number"
     # Not by the majority: "F" and "M", or "yes", "no" and "maybe", are no booleans with typing errors.
-    return "boolean" if all(map(_is_boolean, present)) else "category"
+    # Nor are "N" and "F", for near and far, two ways to say false.
+    letters = {text for cell in present if len(text := str(cell).strip().lower()) == 1}
+    paired = letters <= set("tf01") or letters <= set("yn01")
+    return "boolean" if paired and all(map(_is_boolean, present)) else "category"
 
 
 def read_columns(
@@ -103,6 +116,18 @@ def respellings(values: Sequence[str | None]) -> dict[str, str]:
     return {text: usual[category_key(text)] for text in spellings if usual[category_key(text)] != text}
 
 
+def lookalikes(values: Sequence[str | None]) -> list[tuple[str, str]]:
+    """Categories that a reader would take for one, as "road" and "road.", the commoner first."""
+    usual: dict[str, str] = {}
+    pairs = []
+    for text, _ in Counter(filter(None, values)).most_common():
+        plain = "".join(filter(str.isprintable, unicodedata.normalize("NFKC", text)))
+        key = category_key(plain.translate(_PLAIN_PUNCTUATION).rstrip(".,;"))
+        if usual.setdefault(key, text) != text:
+            pairs.append((usual[key], text))
+    return pairs
+
+
 def _is_number(cell: Any) -> bool:
     return type(cell) in (int, float, Decimal) or bool(number_readings(cell))
 
@@ -122,6 +147,19 @@ def _holds_units(first: Row, second: Row) -> bool:
     return words >= 2 and not any(_is_number(cell) or looks_like_date(cell) for cell in first.cells)
 
 
-def _holds_totals(last: Row, others: list[Row]) -> bool:
-    at, word = next(((at, text) for at, cell in enumerate(last.cells) if (text := read_text(cell))), (0, ""))
-    return bool(_TOTAL.fullmatch(word.rstrip(":"))) and all(row.cells[at] != last.cells[at] for row in others)
+def _closing_totals(rows: list[Row]) -> list[int]:
+    """There can be several, as "Total" and "Average", with notes below. A word that recurs is a category."""
+    numbers = []
+    for row in reversed(rows[-_CLOSING_ROWS:]):
+        at, words = _first_words(row)
+        if _TOTAL.fullmatch(words) and sum(other.cells[at] == row.cells[at] for other in rows) == 1:
+            numbers.append(row.number)
+        elif any(map(read_text, row.cells[at + 1 :])):
+            break
+    return sorted(numbers)
+
+
+def _first_words(row: Row) -> tuple[int, str]:
+    """The first cell that is not empty, and its position."""
+    texts = enumerate(map(read_text, row.cells))
+    return next(((at, text.rstrip(":")) for at, text in texts if text), (0, ""))

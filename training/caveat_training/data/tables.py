@@ -90,7 +90,7 @@ def _truths(table: Table, rows: list[Row], spec: ModelSpec) -> dict[int, Any]:
     return {
         row.number: labels.get(text) or labels.get(_label_key(text), text)
         for row, text in zip(rows, texts, strict=True)
-        if text in labels or not is_missing(text)
+        if text and (_label_key(text) in labels or not is_missing(text))
     }
 
 

@@ -12,9 +12,17 @@ from caveat.errors import CaveatError
 from caveat.tables import Reading, Table
 from caveat.tables.cells import is_missing, quoted, read_text
 from caveat.tables.table import Row
-from caveat_training.data.columns import Column, ColumnType, data_rows, guess_type, read_columns, respellings
+from caveat_training.data.columns import (
+    Column,
+    ColumnType,
+    data_rows,
+    guess_type,
+    lookalikes,
+    read_columns,
+    respellings,
+)
 from caveat_training.data.examples import Examples, Lazy
-from caveat_training.data.table_account import NO_TARGET, account, describe
+from caveat_training.data.table_account import NO_TARGET, account, describe, some
 from caveat_training.data.tables import number_truths, read_groups
 from caveat_training.progress import say, warn
 
@@ -120,6 +128,11 @@ def read_training_table(path: Path, roles: Roles, reading: Reading | None = None
                 f"unless it measures something, pass --drop {quoted(column.name)}"
             )
 
+    for column in (*features, *targets.values()):
+        if column.type == "category" and (pairs := lookalikes(column.values)):
+            both = some(f"{quoted(usual)} and {quoted(rare)}" for usual, rare in pairs)
+            warnings.append(f"{quoted(column.name)} has {both}, which are kept apart; mend any that are one")
+
     groups = read_groups(table, rows, roles.group) if roles.group else None
     found = TrainingTable(features, list(targets.values()), [row.number for row in rows], groups)
     say(account(table, len(rows), notes, "classification" if found.labelled else "regression"))
@@ -172,6 +185,11 @@ def _check_target(table: Table, column: Column, roles: Roles) -> list[str]:
                 f"{table.path}: the target {name} has {len(values):,} labels in {len(column.values):,} rows, "
                 "too few rows for each; if it holds numbers, pass --task regression"
             )
+        if gaps := sorted(label for label in values if is_missing(label) and label.lower() != "none"):
+            return [
+                f"the target {name} has the label {some(map(quoted, gaps))}, which is learned like any other; "
+                "if it marks a gap, empty those cells"
+            ]
     elif roles.task is None and len(roles.targets) == 1 and len(values) <= _FEW_VALUES:
         return [
             f"the target {name} has only {len(values)} values, and is read as a number; "
