@@ -42,7 +42,7 @@ def finish(
     manifest = Manifest(**dict(spec), calibration=calibration, defaults=job.defaults, origin=job.origin)
     bundle = Bundle(manifest, graph, arrays, name=job.out.resolve().name)
 
-    predictor = Predictor(bundle, "cpu")
+    predictor, summary = Predictor(bundle, "cpu"), ""
     try:
         assessment = assess(predictor, examples.take(split.held_out) if test is None else test)
     except CaveatError as error:
@@ -50,15 +50,16 @@ def finish(
         warn(f"the model was not measured, so try `caveat evaluate` on other data: {error}")
     else:
         bundle = replace(bundle, metrics=assessment.metrics)
-        click.echo(f"On data that neither trained nor calibrated the model:\n{assessment.summary()}")
-    bundle = publish(bundle, job.out)
+        summary = f"On data that neither trained nor calibrated the model:\n{assessment.summary()}"
+    bundle = publish(bundle, job.out, summary)
     shutil.rmtree(job.checkpoints, ignore_errors=True)
     return bundle
 
 
-def publish(bundle: Bundle, out: Path) -> Bundle:
+def publish(bundle: Bundle, out: Path, summary: str) -> Bundle:
+    """Writes first, so that a closed pipe cannot cost the model."""
     written = write_bundle(bundle, out)
     click.echo(
-        f"\nWrote {out} (version {written.version}). Serve it with: caveat serve {shlex.quote(str(out))}"
+        f"{summary}\n\nWrote {out} (version {written.version}). Serve it with: caveat serve {shlex.quote(str(out))}"
     )
     return written

@@ -1,5 +1,6 @@
 """The `caveat` command."""
 
+import io
 import os
 import sys
 from importlib import import_module
@@ -37,6 +38,8 @@ def caveat() -> None:
 
 def main() -> NoReturn:
     """A user's mistake is one line on standard error and a non-zero exit."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # Redirected on Windows, it has no δ or λ.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         sys.exit(caveat.main(prog_name="caveat", standalone_mode=False))
     except click.exceptions.NoArgsIsHelpError as error:

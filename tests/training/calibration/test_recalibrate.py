@@ -87,6 +87,17 @@ def test_the_figures_before_are_those_that_evaluation_gives(bundles, name):
         assert value == pytest.approx(expected[figure], rel=0.01 if name == "depth" else 1e-5)
 
 
+def test_a_promise_that_the_old_bundle_cannot_make_has_no_figure_before(bundles):
+    examples = tiny.examples("regression", 1400)
+    done = calibrated(bundles / "regression", examples, confidence=0.999, false_alarm_rate=0.001)
+    assert set(done.bundle.metrics) - set(done.before) == {
+        "coverage",
+        "mean_width",
+        "false_alarms",
+        "cross_validated",
+    }
+
+
 def test_a_classifier_covers_each_class_again_under_other_light(bundles):
     def lit(count, seed):
         return sites.with_inputs(

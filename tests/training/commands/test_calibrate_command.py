@@ -1,3 +1,4 @@
+import os
 import shutil
 import subprocess
 import sys
@@ -39,6 +40,13 @@ def test_it_writes_a_new_bundle_with_its_own_figures_and_leaves_the_old_one(bund
     assert "every depth is multiplied by 1.2" in printed
     (line,) = (line.split() for line in printed.splitlines() if line.startswith("  coverage"))
     assert float(line[1].rstrip("%")) < 50 and line[2] == f"{new.metrics['coverage']:.1%}"
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such a name")
+def test_a_file_whose_name_is_not_unicode_is_recorded(bundles, tmp_path):
+    data = sites.save("regression", sites.other_plant(60, 0), tmp_path / os.fsdecode(b"k\xf6ln"))
+    calibrate(bundles / "regression", data, "--out", tmp_path / "new")
+    assert "k\\xf6ln.csv" in read_bundle(tmp_path / "new").manifest.origin.command
 
 
 def test_the_same_data_gives_the_same_bundle_and_it_can_be_calibrated_again(bundles, tmp_path):

@@ -27,6 +27,13 @@ from caveat_training.evaluate.assessment import rounded
 
 FOLDS = 5
 _BIAS_FOLDS = 10
+_SET_BY_CONFIDENCE = {
+    "coverage",
+    "coverage_by_class",
+    "mean_width",
+    "mean_set_size",
+    "median_upper_over_lower",
+}
 
 
 @dataclass(frozen=True)
@@ -64,6 +71,11 @@ def recalibrate(
     before = _figures(
         old.manifest, site, defaults, 0 * shifts, was, _p_values(old, site, everyone, site.alien)
     )
+    # What the old bundle would refuse to answer has no figure.
+    if defaults.confidence > predictor.max_confidence:
+        before = {name: value for name, value in before.items() if name not in _SET_BY_CONFIDENCE}
+    if defaults.false_alarm_rate < predictor.min_false_alarm_rate:
+        del before["false_alarms"]
 
     new, shift = _calibrated(old, site, everyone, defaults, coverage)
     categories = site.new_categories()

@@ -64,5 +64,4 @@ def calibrate(
     new = replace(done.bundle, manifest=done.bundle.manifest.model_copy(update={"origin": origin}))
     for caution in cautions(new, examples):
         warn(caution)
-    click.echo(account(done))
-    publish(new, out)
+    publish(new, out, account(done))

@@ -16,6 +16,7 @@ from caveat.bundle import check_destination
 from caveat.bundle.manifest import Defaults, Origin
 from caveat.bundle.schema import ImageInput
 from caveat.errors import CaveatError, InputError
+from caveat.image_files import name_text
 from caveat.inputs import ImageEncoder
 from caveat_training.job import MOST_CLASSES_APART, Job
 
@@ -93,6 +94,10 @@ def job_options(command: Command) -> Command:
             name: given.pop(name, None) for name in ("out", "epochs", "device", "resume", "test", "coverage")
         }
         check_destination(rest["out"])
+        if (test := rest["test"]) and any(isinstance(v, Path) and v.samefile(test) for v in given.values()):
+            raise CaveatError(
+                f"--test {test} is the training data; leave --test out to hold a part of it back"
+            )
         command(
             job=Job(
                 origin=Origin(command=recorded_command(), **origin), defaults=Defaults(**defaults), **rest
@@ -122,7 +127,7 @@ def recorded_command() -> str:
                 words.append(Path(value).resolve().name)
             elif not isinstance(value, bool):
                 words.append(str(value))
-    return shlex.join(words)
+    return name_text(shlex.join(words))
 
 
 def image_example(file: Path | None) -> dict[str, JsonValue] | None:

@@ -5,6 +5,7 @@ from typing import Any
 
 import click
 
+from caveat.errors import CaveatError
 from caveat.tables import Reading, reading_options
 from caveat_training.commands.options import (
     EXISTING,
@@ -68,6 +69,8 @@ def table(job: Job, file: Path, reading: Reading, **flags: Any) -> None:
     )
     options, found = TableOptions(**flags), read_training_table(file, roles, reading)
     options.method_for(found.labelled, len(found.targets))
+    if job.coverage and not found.labelled:
+        raise CaveatError("--coverage has no meaning for regression, which has no classes")
 
     from caveat_training.recipes.table import train_table
 
