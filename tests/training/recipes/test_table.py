@@ -141,11 +141,12 @@ def test_rare_classes_are_covered_and_far_rows_have_no_evidence(tmp_path):
     )
     # With nine calibration rows, one bundle's coverage of a class is above 0.7 nineteen times in twenty.
     assert covered.reshape(4, -1).mean(axis=1).min() > 0.7
-    # Sets of all four would cover too. Over six draws of the data, the mean size runs from 1.3 to 2.2.
+    # Sets of all four would cover too.
     assert np.mean([len(result.prediction_set) for result in results]) < 2.5
-    (far,) = predict([[15, -15]])
-    assert far.ood
-    assert far.vacuity > 0.8 > 0.3 > np.median([result.vacuity for result in results[:300]])
+    far = predict([[15 * np.cos(angle), 15 * np.sin(angle)] for angle in np.arange(16) * np.pi / 8])
+    assert all(result.ood for result in far)
+    assert np.median([result.vacuity for result in far]) > 0.8
+    assert np.median([result.vacuity for result in results[:300]]) < 0.3
 
 
 def test_a_hundred_classes_are_learned(tmp_path):

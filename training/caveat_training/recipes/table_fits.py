@@ -25,6 +25,9 @@ from caveat_training.recipes.table_options import TABLE_BETA, TableOptions
 
 _PLAIN_WIDTHS = (100, 100, 100)
 _WGAN_BATCH = 128
+# The ensemble's encoding saturates, so far rows differ little from a rare class's own. Telling them apart takes
+# outliers from well beyond the data, and steps as large as those of the first stage.
+_WGAN_SPREAD, _WGAN_RATE = 8.0, 1e-2
 
 
 @dataclass(frozen=True)
@@ -123,10 +126,10 @@ class TableFit:
             return rows[picks], labels[picks]
 
         self.run.reseed("wgan")
-        adversaries = FeatureGenerator(rows), feature_critic(rows.shape[1])
+        adversaries = FeatureGenerator(rows, _WGAN_SPREAD), feature_critic(rows.shape[1])
         generator, critic = (adversary.to(self.run.device) for adversary in adversaries)
         beta = TABLE_BETA if self.options.beta is None else self.options.beta
-        settings = WennSettings(min(200, 10 * (self.epochs or 20)), beta=beta, classifier_rate=1e-3)
+        settings = WennSettings(min(200, 10 * (self.epochs or 20)), beta=beta, classifier_rate=_WGAN_RATE)
         fit_wenn(network, generator, critic, draw, settings, objective)
 
 
