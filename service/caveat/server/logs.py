@@ -10,7 +10,7 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from time import monotonic
 
-from PIL import Image
+from PIL import _imaging
 
 from caveat.server.settings import Settings
 
@@ -53,7 +53,7 @@ def _silence_decoders() -> None:
     warnings.filterwarnings("ignore", module=r"PIL\.")
     logging.getLogger("PIL").setLevel(logging.CRITICAL)
     with suppress(OSError, AttributeError):  # Where Pillow has libtiff built in, it is out of reach.
-        ctypes.CDLL(Image.core.__file__).TIFFSetErrorHandler(None)
+        ctypes.CDLL(_imaging.__file__).TIFFSetErrorHandler(None)
 
 
 class RequestLog:

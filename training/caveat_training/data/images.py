@@ -134,7 +134,9 @@ def _groups(examples: Examples, thumbnails: Pixels, counts: Counter[str]) -> Int
     sizes = np.bincount(groups)
     # Kept whole, such a group would leave its class out of training or of calibration.
     bulky = [
-        first for first in np.flatnonzero(sizes > 5) if sizes[first] > counts[examples.truths[first]] / 3
+        first
+        for first in np.flatnonzero(sizes > 5).tolist()
+        if sizes[first] > counts[examples.truths[first]] / 3
     ]
     if bulky:
         warn(

@@ -24,6 +24,7 @@ from caveat_training.experiments.setup import Setup, Table
 from caveat_training.fit.muon import ConvolutionMuon
 from caveat_training.fit.trainer import Problem, Schedule, Tensors, fit, shuffled
 from caveat_training.losses.nig import NIGLoss
+from caveat_training.networks.layout import use_channels_last
 from caveat_training.networks.unet import UNet
 
 _WEIGHT = 0.1  # The paper's λ. It gives no λ₁.
@@ -58,7 +59,7 @@ def run(setup: Setup) -> list[Table]:
 def _learn(setup: Setup, train: Scenes, loss: NIGLoss, bias: float, stage: str) -> UNet:
     run = replace(setup.start(), quiet=setup.scale == "quick")
     network = UNet(setup.pick(2, 8, 32))
-    network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    use_channels_last(network)
     centre = float(np.log(train.depths[train.depths > 0]).mean())
     network.head.bias = nn.Parameter(torch.tensor([centre, 0, bias, 0]))
 

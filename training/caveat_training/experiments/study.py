@@ -22,6 +22,7 @@ from caveat_training.fit.wenn import WennSettings, fit_wenn
 from caveat_training.losses.dirichlet import BELIEF, SQUARED, Objective
 from caveat_training.networks.adversaries import PixelGenerator, pixel_critic
 from caveat_training.networks.classifiers import StagedClassifier, as_pixels, lenet5, resnet20
+from caveat_training.networks.layout import use_channels_last
 from caveat_training.progress import say
 
 NOISE = "uniform noise"
@@ -176,7 +177,7 @@ class Study:
 
     def _network(self, dropout: float = 0.0) -> StagedClassifier:
         network = (lenet5 if self.name == "mnist" else resnet20)(self._shape, self._design.classes, dropout)
-        network.to(self.run.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        use_channels_last(network.to(self.run.device))
         return network
 
     def _draw(self, count: int) -> tuple[Tensor, Tensor]:

@@ -36,7 +36,7 @@ def run(setup: Setup) -> list[Table]:
         name: load(setup, name, setup.pick(2, 2, 5) if name == "protein" else setup.pick(2, 5, 20))
         for name in names
     }
-    rows = []
+    rows: list[dict[str, str | float]] = []
     for name, benchmark in benchmarks.items():
         figures = []
         with progress(name, len(benchmark.tests)) as bar:

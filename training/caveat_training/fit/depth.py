@@ -15,6 +15,7 @@ from caveat_training.fit.trainer import Problem, Schedule, Tensors, adamw, fit
 from caveat_training.losses.depth import DepthLoss
 from caveat_training.losses.nig import NIGLoss
 from caveat_training.networks.depth import DepthNetwork
+from caveat_training.networks.layout import use_channels_last
 from caveat_training.networks.unet import UNet
 
 BATCH = 4
@@ -47,7 +48,7 @@ def fit_depth(
             errors.append(loss.log_error(raw, depths.to(run.device)))
         return torch.cat(errors).mean().item()
 
-    nn.Module.to(network, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    use_channels_last(network)
     problem = Problem(network, batches, steps, lambda net, batch: loss(net(batch[0])[0], batch[1]), validate)
     schedule = Schedule(
         epochs,

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from caveat_training.networks.classifiers import Shape
+from caveat_training.networks.layout import use_channels_last
 
 _NOISE = 64
 
@@ -36,7 +37,7 @@ class PixelGenerator(nn.Module):
                 [nn.BatchNorm2d(inputs), nn.ReLU(), nn.Upsample(scale_factor=2, mode="bilinear")]
             )
             self.canvas.append(nn.Conv2d(inputs, outputs, 3, padding=1))
-        self.canvas.append(nn.BatchNorm2d(shape[0])).to(memory_format=torch.channels_last)
+        use_channels_last(self.canvas.append(nn.BatchNorm2d(shape[0])))
         self.tone = nn.Linear(_NOISE, 3)
 
     def forward(self, count: int) -> Tensor:

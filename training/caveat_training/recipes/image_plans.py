@@ -23,6 +23,7 @@ from caveat_training.networks.adversaries import (
     pixel_critic,
 )
 from caveat_training.networks.classifiers import NETWORKS, as_pixels
+from caveat_training.networks.layout import use_channels_last
 from caveat_training.networks.pretrained import Pretrained
 from caveat_training.networks.served import ServedHead, ServedStages
 from caveat_training.progress import progress
@@ -51,7 +52,8 @@ def from_scratch(
 ) -> Plan:
     _, height, width, channels = pixels.shape
     shape = (channels, height, width)
-    network = NETWORKS[name](shape, classes).to(memory_format=torch.channels_last)
+    network = NETWORKS[name](shape, classes)
+    use_channels_last(network)
     count = len(parts.train)
     batch_size = min(128, max(16, count // 16))
     epochs = epochs or min(40, max(10, 600_000 // count))

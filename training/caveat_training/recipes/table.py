@@ -83,7 +83,7 @@ def train_table(
             f"{unseen:.0%} of the calibration rows hold a category that no training row has. They use up the "
             "false-alarm rate, so little else can be flagged: merge rare categories, or --drop their column"
         )
-    fingerprint = hashlib.sha256(prepared.rows.numpy())
+    fingerprint = hashlib.sha256(prepared.rows.numpy().data)
     fingerprint.update(repr([target.values for target in table.targets]).encode() + parts.train.tobytes())
     network = prepared.fit(job.epochs, Run.start(job, fingerprint.digest()))
     say("exporting the graph")
