@@ -28,6 +28,10 @@ from caveat_training.networks.pretrained import Pretrained
 from caveat_training.networks.served import ServedHead, ServedStages
 from caveat_training.progress import progress
 
+# Familiar photos vary much in texture, so at full weight its distance hides an odd subject. Chosen on CIFAR-10's
+# validation images against turned, shuffled, inverted, blurred and grainy copies of them.
+_COLOUR_WEIGHT = 0.1
+
 
 @dataclass(frozen=True)
 class Plan:
@@ -78,7 +82,7 @@ def from_scratch(
         WennSettings(min(500, math.ceil(steps / 8)), classifier_rate=3e-4, adversary_rate=5e-4),
         ServedStages(network),
         ServedStages.OUTPUTS,
-        [Vacuity(), Mahalanobis("texture", shrinkage=1e-4)],
+        [Vacuity(), Mahalanobis("texture", weight=1.0 if channels == 1 else _COLOUR_WEIGHT, shrinkage=1e-4)],
         familiar_examples=10_000,
     )
 
