@@ -5,7 +5,7 @@ from typing import Any
 import uvicorn
 from fastapi import FastAPI
 from pydantic import BaseModel
-from work import HOST, PORT, Work
+from work import HOST, KEEP_ALIVE, PORT, Work
 
 app, work = FastAPI(), Work()
 
@@ -20,4 +20,4 @@ def predict(request: Request) -> dict[str, Any]:
     return work.answer([{"inputs": request.inputs}])[0]
 
 
-uvicorn.run(app, host=HOST, port=PORT, access_log=False, log_level="warning")
+uvicorn.run(app, host=HOST, port=PORT, access_log=False, log_level="warning", **KEEP_ALIVE)

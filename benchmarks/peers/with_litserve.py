@@ -1,7 +1,7 @@
 """LitServe with one worker, since it has one core."""
 
 import litserve
-from work import BATCH, HOST, PORT, TIMEOUT_SECONDS, WAIT_MS, Work
+from work import BATCH, HOST, KEEP_ALIVE, PORT, TIMEOUT_SECONDS, WAIT_MS, Work
 
 
 class Api(litserve.LitAPI):
@@ -16,4 +16,4 @@ if __name__ == "__main__":
     api = Api(max_batch_size=BATCH, batch_timeout=WAIT_MS / 1000)
     # The accelerator only tells it how many workers to start. The predictor takes its own device.
     server = litserve.LitServer(api, accelerator="cpu", timeout=TIMEOUT_SECONDS, fast_queue=True)
-    server.run(host=HOST, port=PORT, log_level="warning", generate_client_file=False)
+    server.run(host=HOST, port=PORT, log_level="warning", generate_client_file=False, **KEEP_ALIVE)

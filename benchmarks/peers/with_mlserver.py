@@ -8,7 +8,7 @@ import orjson
 import uvloop
 from mlserver import MLModel, MLServer, ModelSettings, Settings
 from mlserver.types import InferenceResponse, ResponseOutput
-from work import BATCH, HOST, PORT, WAIT_MS, Work
+from work import BATCH, HOST, KEEP_ALIVE, PORT, WAIT_MS, Work
 
 
 class Runtime(MLModel):
@@ -27,6 +27,7 @@ async def main():
     settings = Settings(
         host=HOST, http_port=PORT, grpc_port=0, metrics_port=0, parallel_workers=0, debug=False
     )
+    settings._custom_rest_server_settings = KEEP_ALIVE
     model = ModelSettings(
         name="model", implementation=Runtime, max_batch_size=BATCH, max_batch_time=WAIT_MS / 1000
     )

@@ -15,6 +15,8 @@ BUNDLE, DEVICE = sys.argv[1:3]
 PORT, BATCH, WAIT_MS = map(int, sys.argv[3:6])
 # Long enough for 32 depth photos to wait their turn.
 TIMEOUT_SECONDS = 30
+# uvicorn would close a finished client's connection after 5 s, and wrk would count that as a failure.
+KEEP_ALIVE = {"timeout_keep_alive": 75}
 
 
 class Work:
