@@ -102,7 +102,7 @@ class Running:
         """Returns their futures once all of them are decoded and wait for the worker."""
         futures = []
         for request in requests:
-            queue = self.models[request["model"]]._queue
+            queue = self.models[request["model"]]._worker.queue
             before = len(queue)
             futures.append(self.submit(request))
             eventually(lambda: len(queue) > before)  # noqa: B023

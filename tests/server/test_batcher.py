@@ -7,7 +7,7 @@ import orjson
 import pytest
 
 import caveat
-from caveat.server import batcher
+from caveat.server import worker
 from caveat.server.exchange import Exchange
 from tests import tiny
 from tests.answers import assert_same_answers
@@ -147,7 +147,6 @@ def test_an_ended_request_is_freed_without_the_garbage_collector(bundles):
         gc.disable()
         try:
             gate, first = service.block("depth")
-            eventually(lambda: all(job.watcher for job in service.models["depth"]._admitted))
             assert len(alive()) == 1
             gate.open.set()
             assert first.result().status_code == 200
@@ -177,5 +176,5 @@ def test_a_stuck_worker_counts_as_dead(bundles, monkeypatch):
     with running(bundles / "regression") as service:
         service.block("regression")
         assert service.client.get("/health/ready").status_code == 200
-        monkeypatch.setattr(batcher, "STUCK_SECONDS", 0)
+        monkeypatch.setattr(worker, "STUCK_SECONDS", 0)
         assert service.client.get("/health/ready").status_code == 503

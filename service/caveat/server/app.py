@@ -1,8 +1,10 @@
 """The ASGI application: prediction routes go straight to the pipeline, and the rest through FastAPI."""
 
 import asyncio
+import re
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from functools import lru_cache
 from importlib.metadata import version
 from time import perf_counter
 from typing import Any
@@ -14,9 +16,10 @@ from starlette.types import Message, Receive, Scope, Send
 from threadpoolctl import threadpool_limits
 
 from caveat.server import docs, oip, page, routes
+from caveat.server.asgi import Endpoint
 from caveat.server.calls import FILE_DIALECT, JSON_DIALECT
 from caveat.server.exchange import request_id
-from caveat.server.pipeline import Endpoint
+from caveat.server.pipeline import Target
 from caveat.server.replies import Refusal
 from caveat.server.service import Service
 from caveat.server.settings import Settings, read_settings
@@ -27,6 +30,7 @@ _PREDICTION_PATHS = {
     "/v2/models/{model}/infer": oip.DIALECT,
     "/v2/models/{model}/versions/{version}/infer": oip.DIALECT,
 }
+_PLAIN_URL = re.compile(rb"(/[\w./-]*)(?:\?([\w.,=&%+-]*))?")
 
 
 class App(FastAPI):
@@ -47,6 +51,7 @@ class App(FastAPI):
         ]
         # The router knows them too, so that it answers another method with a 405.
         self.router.routes += self._predictions
+        self.target = lru_cache(maxsize=64)(self._target)
         self.include_router(routes.router)
         self.include_router(oip.router)
         self.include_router(page.router)
@@ -55,6 +60,15 @@ class App(FastAPI):
     def openapi(self) -> dict[str, Any]:
         self.openapi_schema = self.openapi_schema or docs.openapi_document(self)
         return self.openapi_schema
+
+    def _target(self, url: bytes) -> Target | None:
+        """For a POST to a prediction route, unless its path needs decoding."""
+        if plain := _PLAIN_URL.fullmatch(url):
+            for route in self._predictions:
+                if named := route.path_regex.match(plain[1].decode()):
+                    assert isinstance(route.app, Endpoint)
+                    return route.app.target(named.groupdict(), plain[2] or b"")
+        return None
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":

@@ -68,7 +68,7 @@ def render_json(predictor: Predictor, options: Options, results: list[Result]) -
 def _read_json(exchange: Exchange, body: bytes, _: Predictor | None) -> Call:
     """Whatever the Content-Type: `curl -d` calls its JSON a form."""
     document = exchange.parse_json(body)
-    if exchange.scope["query_string"]:
+    if exchange.query:
         raise Refusal(422, "this route takes its options in the JSON body, not in the query")
     model, inputs = document.pop("model", None), document.pop("inputs", None)
     if model is not None and type(model) is not str:
@@ -85,7 +85,7 @@ def _read_file(exchange: Exchange, body: bytes, predictor: Predictor | None) -> 
     if exchange.headers.get(b"content-type", b"").startswith(b"multipart/") and body.startswith(b"--"):
         raise Refusal(422, "the body must be the image file itself, not a form: use curl --data-binary @FILE")
     options = {}
-    for name, text in parse_qsl(exchange.scope["query_string"].decode("latin-1"), keep_blank_values=True):
+    for name, text in parse_qsl(exchange.query.decode("latin-1"), keep_blank_values=True):
         if name in options:
             raise InputError("is given more than once", field=name[:40])
         options[name] = option_from_text(name, text)

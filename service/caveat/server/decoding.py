@@ -15,13 +15,13 @@ from caveat.tasks import MAP_FIELDS, Options
 _RESULT_BYTES, _NUMBER_BYTES, _PIXEL_BYTES = 500, 40, 6
 
 
-def response_bytes(predictor: Predictor, options: Options, inputs: int) -> int:
-    """An estimate, with any maps at the model's resolution."""
+def response_bytes(predictor: Predictor, options: Options) -> int:
+    """An estimate for one input, with any maps at the model's resolution."""
     manifest = predictor.manifest
     size = _RESULT_BYTES + _NUMBER_BYTES * (len(manifest.labels) + 2 * len(manifest.targets) ** 2)
     if manifest.task == "depth":
         size += _map_bytes(options, math.prod(predictor.network.shapes["raw"][1:]))
-    return inputs * size
+    return size
 
 
 def decode(predictor: Predictor, job: Job, pixels: PixelBudget) -> Batch | None:
@@ -38,7 +38,7 @@ def decode(predictor: Predictor, job: Job, pixels: PixelBudget) -> Batch | None:
             raise
         # The full size even for a JPEG that is decoded smaller: a progressive one still needs that much.
         with pixels.hold(math.prod(full_size(image))), closing(image):
-            if job.reply.done():
+            if job.done:
                 return None
             batches.append(predictor.prepare([image], first_index=index))
     batch = Batch.join(batches)

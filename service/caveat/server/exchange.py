@@ -1,6 +1,5 @@
-"""One HTTP request and its response at the level of ASGI: headers, the body within limits, the reply."""
+"""One prediction request, whichever way it came: its headers, and its body read within the limits."""
 
-import asyncio
 import itertools
 import re
 import secrets
@@ -10,13 +9,11 @@ from time import perf_counter
 from typing import Any
 
 import pydantic_core
-from starlette.types import Receive, Scope, Send
 
 from caveat.errors import LimitError
 from caveat.server.budget import ByteBudget, Hold
-from caveat.server.replies import CLIENT_LEFT, Refusal, Reply
+from caveat.server.replies import Refusal
 from caveat.server.settings import MIB, Limits
-from caveat.server.stalls import Stalls
 
 # What a parsed JSON value costs as Python objects, at most, beyond its text.
 BYTES_PER_VALUE = 100
@@ -34,43 +31,14 @@ def request_id(headers: dict[bytes, bytes]) -> bytes:
 
 
 class Exchange:
-    __slots__ = ("_receive", "_send", "deadline", "headers", "hold", "id", "limits", "scope", "started")
+    __slots__ = ("deadline", "headers", "hold", "id", "limits", "query", "started")
 
-    def __init__(
-        self, scope: Scope, receive: Receive, send: Send, limits: Limits, budget: ByteBudget
-    ) -> None:
-        self.scope, self._receive, self._send = scope, receive, send
-        self.limits = limits
+    def __init__(self, headers: dict[bytes, bytes], query: bytes, limits: Limits, budget: ByteBudget) -> None:
+        self.headers, self.query, self.limits = headers, query, limits
         self.started = perf_counter()
         self.deadline = self.started + limits.timeout_seconds
-        self.headers: dict[bytes, bytes] = dict(scope["headers"])
-        self.id = request_id(self.headers)
+        self.id = request_id(headers)
         self.hold = Hold(budget)
-
-    async def read(self, stalls: Stalls) -> bytes:
-        """The budget is charged as bytes arrive, so that announcing a large body reserves nothing."""
-        announced = self.headers.get(b"content-length", b"")
-        if announced.isdigit():
-            self.check_size(float(announced))
-        chunks, size, timeout = [], 0, asyncio.Timeout(None)
-        try:
-            async with timeout:
-                stalls.watch(timeout, self.deadline)
-                while True:
-                    message = await self._receive()
-                    if message["type"] == "http.disconnect":
-                        raise Refusal(CLIENT_LEFT, "the client left")
-                    chunk: bytes = message.get("body", b"")
-                    size += len(chunk)
-                    self.check_size(size)
-                    self.hold.grow(len(chunk))
-                    chunks.append(chunk)
-                    if not message.get("more_body"):
-                        return b"".join(chunks)
-        except TimeoutError:
-            raise Refusal(408, f"the body did not arrive within {self.limits.timeout_seconds:g} s") from None
-        finally:
-            stalls.forget(timeout)
 
     def check_size(self, size: float) -> None:
         if size > self.limits.max_body_bytes:
@@ -117,27 +85,3 @@ class Exchange:
         if type(document) is not dict:
             raise Refusal(400, 'the body must be a JSON object with "inputs"')
         return document
-
-    async def left(self) -> None:
-        """Returns when the client has gone. Only for after `read`."""
-        while (await self._receive())["type"] != "http.disconnect":
-            pass
-
-    async def write(self, reply: Reply) -> None:
-        body = reply.body
-        headers = [
-            (b"content-type", reply.content_type),
-            (b"content-length", b"%d" % len(body)),
-            (b"x-request-id", self.id),
-            *reply.headers,
-        ]
-        await self._send({"type": "http.response.start", "status": reply.status, "headers": headers})
-        if len(body) <= MIB:
-            await self._send({"type": "http.response.body", "body": body})
-            return
-        # In pieces, each waiting for the last: a slow reader's response stays on the budget, but not for ever.
-        with suppress(TimeoutError):
-            async with asyncio.timeout(self.limits.timeout_seconds):
-                for start in range(0, len(body), MIB):
-                    piece, more = body[start : start + MIB], start + MIB < len(body)
-                    await self._send({"type": "http.response.body", "body": piece, "more_body": more})

@@ -1,6 +1,6 @@
 """An accepted request on its way through a model's queue."""
 
-import asyncio
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,22 +10,24 @@ from caveat.server.exchange import Exchange
 from caveat.server.replies import Reply
 from caveat.tasks import Options
 
+Outcome = Reply | Exception
+
 
 @dataclass(slots=True, eq=False)
 class Job:
     exchange: Exchange
     inputs: list[Any]
     """Emptied once they are decoded."""
+    count: int
     options: Options
     render: Render
-    reply: "asyncio.Future[Reply | Exception]"
+    respond: Callable[[Outcome], None]
+    """Called once, on the event loop."""
+    parse_seconds: float
+    weight: int = 0
+    """Its bytes, as the queue counts them."""
     batch: Batch | None = None
-    parse_seconds: float = 0
     queued_at: float = 0
     running: bool = False
-    watcher: "asyncio.Task[None] | None" = None
-
-    def settle(self, outcome: Reply | Exception) -> None:
-        """On the event loop. The first outcome stands, and the threads then pass over the job."""
-        if not self.reply.done():
-            self.reply.set_result(outcome)
+    done: bool = False
+    """It has had its outcome, and the threads pass over it."""

@@ -8,98 +8,112 @@
     infer, encode   504                 the model's worker, in a batch with whatever else was queued
     write                               event loop
 
-This is plain ASGI. FastAPI's routing, validation and middleware would cost more than a small model does.
+Reading and writing belong to a carrier: `shortcut` for a small request, and `asgi` for any other. Neither
+goes through FastAPI, whose routing, validation and middleware would cost more than a small model does.
 """
 
-import asyncio
 import logging
+from collections.abc import Callable
 from time import perf_counter
-
-from starlette.types import Receive, Scope, Send
+from typing import NamedTuple
 
 from caveat.errors import InputError
-from caveat.predictor import Predictor
 from caveat.server.batcher import Batcher
 from caveat.server.calls import Call, Dialect, resolve_options
 from caveat.server.exchange import Exchange
-from caveat.server.jobs import Job
-from caveat.server.replies import Refusal, Reply
+from caveat.server.jobs import Job, Outcome
+from caveat.server.replies import CLIENT_LEFT, Refusal, Reply
 from caveat.server.service import Service
 
 # A body up to this size is parsed in well under a millisecond, whatever it holds.
-_INLINE_BYTES = 2**16
+SMALL_BODY = 2**16
 
 log = logging.getLogger(__name__)
 
 
-class Endpoint:
-    def __init__(self, service: Service, dialect: Dialect) -> None:
-        self._service, self._dialect = service, dialect
+class Target(NamedTuple):
+    """What a prediction route's URL says."""
 
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        service, dialect = self._service, self._dialect
-        exchange = Exchange(scope, receive, send, service.settings, service.budget)
-        model: Batcher | None = None
+    dialect: Dialect
+    model: str | None
+    version: str | None
+    query: bytes
+
+
+class Passage:
+    """One request's steps, in their order. Whatever happens in between, its carrier calls `close`."""
+
+    __slots__ = ("_job", "_model", "_parse_seconds", "_service", "_status", "_target", "exchange")
+
+    def __init__(self, service: Service, target: Target, headers: dict[bytes, bytes]) -> None:
+        self._service, self._target = service, target
+        self.exchange = Exchange(headers, target.query, service.settings, service.budget)
+        self._model: Batcher | None = None
+        self._job: Job | None = None
+        self._status = CLIENT_LEFT
         service.in_flight += 1
-        try:
-            try:
-                service.check_key(exchange.headers.get(b"authorization", b""))
-                service.check_open()
-                named = scope["path_params"]
-                if named:  # The path names the model, so a refusal need not wait for the body.
-                    model = service.registry.find(named["model"], named.get("version"))
-                    model.check_room()
-                call, parse_seconds = await self._read(exchange, model)
-                # Nothing is awaited from here to admission, so the model cannot be swapped in between.
-                model = service.registry.find(call.model, named.get("version"))
-                outcome = await model.run(self._job(exchange, call, model, parse_seconds))
-                reply = outcome if isinstance(outcome, Reply) else self._refuse(exchange, outcome)
-            except Exception as error:
-                reply = self._refuse(exchange, error)
-            await exchange.write(reply)
-        finally:
-            service.in_flight -= 1
-            exchange.hold.release()
-        seconds = perf_counter() - exchange.started
-        metrics = model.metrics if model else service.metrics.unattributed
-        metrics.observe_request(dialect.route, reply.status, seconds)
-        service.request_log.record(
-            exchange.id, dialect.route, model.name if model else "", reply.status, seconds
-        )
 
-    async def _read(self, exchange: Exchange, model: Batcher | None) -> tuple[Call, float]:
-        body = await exchange.read(self._service.stalls)
-        started, predictor = perf_counter(), model.predictor if model else None
-        if len(body) <= _INLINE_BYTES and b"content-encoding" not in exchange.headers:
-            call = self._dialect.read(exchange, body, predictor)
-        else:
-            call = await asyncio.get_running_loop().run_in_executor(
-                self._service.parsers, self._read_aside, exchange, body, predictor
-            )
-        return call, perf_counter() - started
+    def check_head(self) -> None:
+        """The refusals that need not wait for the body."""
+        service, target = self._service, self._target
+        service.check_key(self.exchange.headers.get(b"authorization", b""))
+        service.check_open()
+        if target.model is not None:
+            self._model = service.registry.find(target.model, target.version)
+            self._model.check_room()
 
-    def _read_aside(self, exchange: Exchange, body: bytes, predictor: Predictor | None) -> Call:
-        # Compressed bodies take little of the byte budget, so many can be waiting for the parsers.
-        if perf_counter() > exchange.deadline:
-            raise exchange.late()
-        return self._dialect.read(exchange, exchange.inflate(body), predictor)
+    def parse(self, body: bytes) -> Call:
+        """In any thread."""
+        started, exchange, model = perf_counter(), self.exchange, self._model
+        if b"content-encoding" in exchange.headers:
+            body = exchange.inflate(body)
+        call = self._target.dialect.read(exchange, body, model.predictor if model else None)
+        self._parse_seconds = perf_counter() - started
+        return call
 
-    def _job(self, exchange: Exchange, call: Call, model: Batcher, parse_seconds: float) -> Job:
-        exchange.check_count(len(call.inputs), images=not model.takes_rows)
-        options = resolve_options(model.predictor, call.options)
+    def admit(self, call: Call, respond: Callable[[Outcome], None]) -> None:
+        """Unless this raises, `respond` is called later."""
+        self._model = model = self._service.registry.find(call.model, self._target.version)
         # The job alone keeps the inputs, and lets go of them once they are decoded.
         inputs, call.inputs = call.inputs, []
-        reply = asyncio.get_running_loop().create_future()
-        return Job(exchange, inputs, options, call.render, reply, parse_seconds=parse_seconds)
+        self.exchange.check_count(len(inputs), not model.takes_rows)
+        options = resolve_options(model.predictor, call.options)
+        job = Job(self.exchange, inputs, len(inputs), options, call.render, respond, self._parse_seconds)
+        model.admit(job)
+        self._job = job
 
-    def _refuse(self, exchange: Exchange, error: Exception) -> Reply:
+    def abandon(self) -> None:
+        """The client has left, so what remains of the work is not done."""
+        if self._model and self._job:
+            self._model.settle(self._job, Refusal(CLIENT_LEFT, "the client left"))
+
+    def reply(self, outcome: Outcome) -> Reply:
+        reply = outcome if isinstance(outcome, Reply) else self._refuse(outcome)
+        self._status = reply.status
+        return reply
+
+    def close(self) -> None:
+        service, exchange, model, route = (
+            self._service,
+            self.exchange,
+            self._model,
+            self._target.dialect.route,
+        )
+        service.in_flight -= 1
+        exchange.hold.release()
+        self._job = None
+        seconds = perf_counter() - exchange.started
+        metrics = model.metrics if model else service.metrics.unattributed
+        metrics.observe_request(route, self._status, seconds)
+        service.request_log.record(exchange.id, route, model.name if model else "", self._status, seconds)
+
+    def _refuse(self, error: Exception) -> Reply:
+        refuse = self._target.dialect.refuse
         if isinstance(error, Refusal | InputError):
-            reply = self._dialect.refuse(error)
+            reply = refuse(error)
         else:
-            log.error("request failed", exc_info=error, extra={"request_id": exchange.id.decode()})
-            reply = self._dialect.refuse(
-                Refusal(500, "internal error; the log has it under the X-Request-ID")
-            )
+            log.error("request failed", exc_info=error, extra={"request_id": self.exchange.id.decode()})
+            reply = refuse(Refusal(500, "internal error; the log has it under the X-Request-ID"))
         # Its frames hold the body or a decoded image, in a cycle that only the garbage collector would free.
         error.__traceback__ = error.__context__ = error.__cause__ = None
         return reply

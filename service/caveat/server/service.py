@@ -12,7 +12,6 @@ from caveat.server.metrics import Metrics
 from caveat.server.registry import Registry
 from caveat.server.replies import Refusal
 from caveat.server.settings import Settings
-from caveat.server.stalls import Stalls
 
 
 class Service:
@@ -23,7 +22,6 @@ class Service:
         self.registry = Registry(settings, self.metrics)
         self.request_log = RequestLog(settings)
         self.parsers = ThreadPoolExecutor(2, "parse")
-        self.stalls = Stalls()
         self.draining = False
         self.in_flight = 0
         key = settings.api_key

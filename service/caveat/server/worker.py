@@ -1,0 +1,120 @@
+"""The thread that runs one model.
+
+It takes whatever is queued and goes: a lone request never waits for company, and batches grow by themselves
+under load. It meets the event loop once for each batch, not once for each request.
+"""
+
+import logging
+import threading
+from collections import deque
+from collections.abc import Callable
+from queue import SimpleQueue
+from time import perf_counter
+
+from caveat.errors import LimitError
+from caveat.inputs import Batch
+from caveat.predictor import Predictor
+from caveat.results import Result
+from caveat.server.jobs import Job, Outcome
+from caveat.server.metrics import ModelMetrics
+from caveat.server.pace import Pace
+
+# A worker that has spent this long on one batch counts as dead.
+STUCK_SECONDS = 120
+
+Outcomes = list[tuple[Job, Outcome]]
+log = logging.getLogger(__name__)
+
+
+class Worker:
+    def __init__(
+        self, predictor: Predictor, metrics: ModelMetrics, deliver: Callable[[Outcomes], None]
+    ) -> None:
+        self._predictor, self._metrics = predictor, metrics
+        self._max_batch = predictor.network.runtime.max_batch
+        self.pace = Pace()
+        self.queue: deque[Job] = deque()
+        self._wake: SimpleQueue[bool] = SimpleQueue()
+        self._busy_since: float | None = None
+        self._ended = False
+        name = f"infer-{predictor.bundle.name}"
+        # Only the thread holds `deliver`, so that a retired model is freed without the garbage collector.
+        threading.Thread(target=self._work, args=[deliver], name=name, daemon=True).start()
+
+    def alive(self) -> bool:
+        since = self._busy_since
+        return not self._ended and (since is None or perf_counter() - since < STUCK_SECONDS)
+
+    def put(self, jobs: list[Job]) -> None:
+        """Decoded jobs, from any thread."""
+        self.queue += jobs
+        self._wake.put(True)
+
+    def stop(self) -> None:
+        self._wake.put(False)
+
+    def _work(self, deliver: Callable[[Outcomes], None]) -> None:
+        try:
+            while self._wake.get():
+                while self.queue:
+                    self._busy_since = perf_counter()
+                    deliver(self._answer(self._take()))
+                    self._busy_since = None
+        finally:
+            self._ended = True
+
+    def _take(self) -> list[Job]:
+        """As many queued jobs as fill one batch, without those that nobody waits for."""
+        jobs: list[Job] = []
+        queue, room, now = self.queue, self._max_batch, perf_counter()
+        while queue and (not jobs or queue[0].count <= room):
+            job = queue.popleft()
+            # The batcher answers a late one.
+            if not job.done and now <= job.exchange.deadline:
+                job.running = True
+                room -= job.count
+                jobs.append(job)
+        self._metrics.stages["queue"].observe_all([now - job.queued_at for job in jobs])
+        return jobs
+
+    def _answer(self, jobs: list[Job]) -> Outcomes:
+        try:
+            return self._infer(jobs) if jobs else []
+        except Exception as error:
+            if len(jobs) > 1:  # Whatever went wrong, it must fail only the request that caused it.
+                return [outcome for job in jobs for outcome in self._answer([job])]
+            # The inputs are tensors by now, so the message holds nothing of a payload.
+            log.error("inference failed: %s", error, extra={"model": self._predictor.bundle.name})
+            return [(jobs[0], error)]
+
+    def _infer(self, jobs: list[Job]) -> Outcomes:
+        started, predictor, metrics = perf_counter(), self._predictor, self._metrics
+        options = []
+        for job in jobs:
+            options += [job.options] * job.count
+        joined = Batch.join([job.batch for job in jobs if job.batch is not None])
+        results: list[Result] = []
+        # Only a lone job can be larger than a batch.
+        for start in range(0, len(joined), self._max_batch):
+            if start and jobs[0].done:
+                return []
+            span, self._busy_since = slice(start, start + self._max_batch), perf_counter()
+            part = joined[span]
+            results += predictor.answer(part, options[span])
+            metrics.batch_size.observe(len(part))
+        mark = perf_counter()
+        metrics.stages["inference"].observe(mark - started, times=len(jobs))
+
+        outcomes: Outcomes = []
+        start = 0
+        for job in jobs:
+            end = start + job.count
+            try:
+                outcomes.append((job, job.render(predictor, job.options, results[start:end])))
+            except LimitError as error:
+                outcomes.append((job, error))
+            start = end
+        metrics.stages["encode"].observe((perf_counter() - mark) / len(jobs), times=len(jobs))
+        self.pace.add(perf_counter() - started, len(joined))
+        metrics.count(predictor, results)
+        return outcomes
