@@ -7,13 +7,21 @@ import orjson
 import pytest
 
 import caveat
-from caveat.server import worker
+from caveat.server import batcher, worker
 from caveat.server.exchange import Exchange
+from caveat.server.pipeline import SMALL_BODY
 from tests import tiny
 from tests.answers import assert_same_answers
 from tests.server.harness import connect, eventually, head, photo, request_for, running, samples, total
 
 
+@pytest.fixture(params=[1, 2], ids=["one core", "two cores"])
+def cores(request, monkeypatch):
+    """With one, the worker decodes small images itself."""
+    monkeypatch.setattr(batcher, "usable_cores", lambda: request.param)
+
+
+@pytest.mark.usefixtures("cores")
 @pytest.mark.parametrize("name", ["regression", "shapes", "depth"])
 def test_queued_requests_share_a_batch_and_each_gets_its_own_answer(bundles, name):
     requests = [
@@ -34,6 +42,31 @@ def test_queued_requests_share_a_batch_and_each_gets_its_own_answer(bundles, nam
         assert_same_answers(answer, [result.to_dict() for result in model.predict(**request)])
 
 
+@pytest.mark.parametrize(
+    ("name", "bad", "field"),
+    [("regression", tiny.ROW | {"x": "bad"}, "x"), ("shapes", {"image": "AAAA"}, "image")],
+)
+def test_a_bad_input_fails_only_its_own_request_and_the_rest_share_a_batch(
+    bundles, monkeypatch, name, bad, field
+):
+    monkeypatch.setattr(batcher, "usable_cores", lambda: 1)
+    # The last is too large for the worker to decode, and reaches it as a tensor.
+    first, faulty, *others = (request_for(name, count, seed=count) for count in (1, 2, 3, 20))
+    faulty["inputs"][1] = bad
+    with running(bundles / name) as service:
+        gate, _ = service.block(name)
+        futures = service.enqueue(first, faulty, *others)
+        gate.open.set()
+        refused = futures.pop(1).result()
+        assert (refused.status_code, refused.json()["detail"][0]["loc"]) == (
+            422,
+            ["body", "inputs", 1, field],
+        )
+        for future, request in zip(futures, [first, *others], strict=True):
+            assert_same_answers(future.result().json()["results"], service.post(request).json()["results"])
+    assert gate.batches[:2] == [1, 24]
+
+
 def test_a_fault_in_a_batch_fails_only_the_request_that_caused_it(bundles, caplog):
     with running(bundles / "regression") as service:
         predictor = service.models["regression"].predictor
@@ -47,7 +80,6 @@ def test_a_fault_in_a_batch_fails_only_the_request_that_caused_it(bundles, caplo
         predictor.answer = faulty
         gate, _ = service.block("regression")
         futures = service.enqueue(*(request_for("regression", confidence=c) for c in (0.5, 0.66, 0.8)))
-        assert service.post({"inputs": [tiny.ROW | {"x": "bad"}]}).status_code == 422
         gate.open.set()
         responses = [future.result() for future in futures]
         assert [response.status_code for response in responses] == [200, 500, 200]
@@ -107,8 +139,9 @@ def test_work_past_its_deadline_gets_a_504_and_never_runs(bundles):
     assert gate.batches == [1, 2]
 
 
-def test_work_whose_client_left_never_runs(bundles):
-    body = orjson.dumps(request_for("regression", 7))
+@pytest.mark.parametrize("size", [0, SMALL_BODY + 1], ids=["small request", "large request"])
+def test_work_whose_client_left_never_runs(bundles, size):
+    body = orjson.dumps(request_for("regression", 7)).ljust(size)
     with running(bundles / "regression") as service:
         gate, _ = service.block("regression")
         with connect(service.url) as connection:
@@ -138,6 +171,7 @@ def test_a_large_request_stops_between_batches_when_its_client_leaves(bundles):
     assert gate.batches == [1, 1024, 2]
 
 
+@pytest.mark.usefixtures("cores")
 def test_an_ended_request_is_freed_without_the_garbage_collector(bundles):
     def alive():
         return [found for found in gc.get_objects() if type(found) is Exchange and found.limits is limits]
@@ -152,7 +186,10 @@ def test_an_ended_request_is_freed_without_the_garbage_collector(bundles):
             assert first.result().status_code == 200
             for body in [b"{", b" " * 100_000, b'{"model": "depth", "inputs": [{"image": "AAAA"}]}']:
                 assert service.client.post("/predict", content=body).status_code in (400, 422)
-            assert service.post({"model": "regression", "inputs": [{}]}).status_code == 422
+            for row, status in [(tiny.ROW, 200), ({}, 422)]:
+                body = orjson.dumps({"model": "regression", "inputs": [row]})
+                for sent in (body, body.ljust(SMALL_BODY + 1)):
+                    assert service.client.post("/predict", content=sent).status_code == status
             assert service.client.post("/v2/models/depth/infer", json={"inputs": [1]}).status_code == 400
             eventually(lambda: not alive())
         finally:

@@ -13,6 +13,7 @@ import pytest
 from PIL import Image
 
 from caveat.server.budget import ByteBudget, Hold, PixelBudget
+from caveat.server.pipeline import SMALL_BODY
 from caveat.server.replies import Refusal
 from tests import tiny
 from tests.server.harness import (
@@ -146,8 +147,9 @@ def test_a_body_that_stalls_is_given_up(bundles):
         assert connection.recv(1) == b""
 
 
-def test_a_response_that_is_never_read_is_given_up(bundles):
-    file = tiny.image_file(Image.new("L", (1000, 1000)))
+@pytest.mark.parametrize("size", [0, SMALL_BODY + 1], ids=["small request", "large request"])
+def test_a_response_that_is_never_read_is_given_up(bundles, size):
+    file = tiny.image_file(Image.new("L", (1000, 1000))).ljust(size)
     with running(bundles / "depth") as service, connect(service.url) as connection:
         gate, _ = service.block("depth")
         connection.sendall(head("/predict/depth?map_size=input", len(file)) + file)
@@ -233,14 +235,16 @@ def test_a_large_image_waits_for_room_and_a_small_one_does_not():
     budget, order = PixelBudget(10_000_000), []
 
     def decode(pixels):
-        with budget.hold(pixels):
-            order.append(pixels)
+        budget.take(pixels)
+        order.append(pixels)
+        budget.give(pixels)
 
-    with budget.hold(10_000_000):
-        large = threading.Thread(target=decode, args=[2_000_000])
-        large.start()
-        large.join(0.05)
-        decode(1000)
+    budget.take(10_000_000)
+    large = threading.Thread(target=decode, args=[2_000_000])
+    large.start()
+    large.join(0.05)
+    decode(1000)
+    budget.give(10_000_000)
     large.join()
     assert order == [1000, 2_000_000]
 
@@ -248,10 +252,13 @@ def test_a_large_image_waits_for_room_and_a_small_one_does_not():
 def test_decoding_keeps_to_the_pixel_budget_across_models(bundles):
     file = tiny.image_file(Image.new("L", (1500, 1000)))
     with running(bundles, max_pixels=2_000_000) as service:
-        with service.service.registry._pixels.hold(1_500_000):
-            large = service.pool.submit(service.client.post, "/predict/depth", content=file)
-            eventually(lambda: service.models["depth"].waiting)
+        service.service.registry._pixels.take(1_500_000)
+        large = service.pool.submit(service.client.post, "/predict/depth", content=file)
+        try:
+            eventually(lambda: service.service.in_flight)
             assert service.post(request_for("shapes")).status_code == 200
             with pytest.raises(TimeoutError):
                 large.result(0.2)
+        finally:
+            service.service.registry._pixels.give(1_500_000)
         assert large.result().status_code == 200

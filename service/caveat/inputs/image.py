@@ -2,7 +2,7 @@
 
 import io
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -10,13 +10,13 @@ import numpy as np
 import pybase64
 from PIL import Image
 
-from caveat.arrays import Pixels
 from caveat.bundle.schema import ImageInput
 from caveat.errors import InputError
 from caveat.inputs.batch import Batch
-from caveat.inputs.pixels import fit_image, open_image
+from caveat.inputs.pixels import Fitted, fit_image, open_image
 
 MAX_PIXELS = 64_000_000
+_URL_SAFE = bytes.maketrans(b"-_", b"+/")
 _FORM = 'this model takes {"image": "<base64 or data: URI>"}'
 
 
@@ -24,15 +24,16 @@ class ImageEncoder:
     dtype = np.uint8
 
     def __init__(self, schema: ImageInput, max_pixels: int = MAX_PIXELS) -> None:
-        self._schema = schema
+        self.schema = schema
         self._max_pixels = max_pixels
         self.shape: tuple[int, ...] = (schema.height, schema.width, schema.channels)
 
-    def encode(self, inputs: Iterable[Any]) -> Batch:
+    def encode(self, inputs: Iterable[Any], read: Callable[[Any], Fitted] | None = None) -> Batch:
+        """`read` takes the place of this encoder's own."""
         images, sizes = [], []
         for index, given in enumerate(inputs):
             try:
-                pixels, size = self.read(given)
+                pixels, size = (read or self.read)(given)
             except InputError as error:
                 error.index, error.field = index, "image"
                 raise
@@ -40,9 +41,8 @@ class ImageEncoder:
             sizes.append(size)
         return Batch(np.array(images, np.uint8).reshape(-1, *self.shape), [False] * len(sizes), sizes)
 
-    def read(self, given: Any) -> tuple[Pixels, tuple[int, int]]:
-        """One input's (H, W, C) pixels, and the upright image's own height and width."""
-        return fit_image(self.open(given), self._schema)
+    def read(self, given: Any) -> Fitted:
+        return fit_image(self.open(given), self.schema)
 
     def open(self, given: Any) -> Image.Image:
         """Of a file, only the header is read: its size is known before its pixels take any memory."""
@@ -55,7 +55,7 @@ class ImageEncoder:
             given = from_base64(given["image"]) if isinstance(given["image"], str) else given["image"]
         if isinstance(given, os.PathLike):
             given = _file_content(Path(given))
-        if isinstance(given, bytes | bytearray | memoryview):
+        if isinstance(given, (bytes, bytearray, memoryview)):
             return open_image(io.BytesIO(given), self._max_pixels, at_least=max(self.shape[:2]))
         if isinstance(given, np.ndarray):
             return from_array(given)
@@ -73,7 +73,7 @@ def from_base64(text: str) -> bytes:
     elif "://" in text[:12]:
         raise InputError("is a URL, and the service never fetches one: send the file as base64")
     try:
-        packed = text.encode("ascii").translate(bytes.maketrans(b"-_", b"+/"), b" \t\r\n")
+        packed = text.encode("ascii").translate(_URL_SAFE, b" \t\r\n")
         return pybase64.b64decode(packed + b"=" * (-len(packed) % 4), validate=True)
     except ValueError:
         raise InputError("is not valid base64") from None

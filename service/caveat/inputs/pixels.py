@@ -31,23 +31,26 @@ _UPRIGHT = {
 }
 _QUARTER_TURNS = (5, 6, 7, 8)
 
+Fitted = tuple[Pixels, tuple[int, int]]
+"""(H, W, C) pixels of the model's size, and the upright image's own height and width."""
+
 
 def open_image(file: IO[bytes], max_pixels: int, at_least: int | None = None) -> Image.Image:
     """Read the header, and refuse an image that is too large before any of it is decoded.
 
     A JPEG is set to decode at a reduced size, many times faster, that keeps twice `at_least` on each side.
     """
-    too_large = LimitError(f"is larger than the limit of {max_pixels / 1e6:g} megapixels")
     with _decoding():
         try:
             image = Image.open(file, formats=FORMATS)
         except Image.DecompressionBombError:
-            raise too_large from None
-        if image.width * image.height > max_pixels:
-            raise too_large
-        if max(image.size) > MAX_SIDE:
+            raise _too_large(max_pixels) from None
+        width, height = image.size
+        if width * height > max_pixels:
+            raise _too_large(max_pixels)
+        if max(width, height) > MAX_SIDE:
             raise LimitError(f"has a side longer than the limit of {MAX_SIDE} pixels")
-        if _tile_pixels(image) > max(4 * image.width * image.height, _SMALL_TILE):
+        if _tile_pixels(image) > max(4 * width * height, _SMALL_TILE):
             raise LimitError("is stored in tiles far larger than itself: save it without tiles")
         if at_least and image.format in ("JPEG", "MPO"):
             image.info[_FULL_SIZE] = image.size
@@ -70,9 +73,9 @@ def exif_orientation(image: Image.Image) -> int:
     return int(code) if code in _UPRIGHT else 1
 
 
-def fit_image(image: Image.Image, schema: ImageInput) -> tuple[Pixels, tuple[int, int]]:
-    """The whole image, squeezed and never cropped, as (H, W, C); and its own upright height and width."""
-    if not image.width or not image.height:
+def fit_image(image: Image.Image, schema: ImageInput) -> Fitted:
+    """The whole image, squeezed and never cropped."""
+    if 0 in image.size:
         raise InputError("has no pixels")
     with _decoding():
         # Loading comes first: it is what turns a TIFF upright, and finds a PNG's trailing EXIF.
@@ -82,10 +85,16 @@ def fit_image(image: Image.Image, schema: ImageInput) -> tuple[Pixels, tuple[int
         if orientation != 1:
             # Not exif_transpose(), which writes the other tags anew, and fails on one of the wrong type.
             image = image.transpose(_UPRIGHT[orientation])
-        small = _resizable(image).resize((schema.width, schema.height), Image.Resampling.BILINEAR)
-        small = _opaque(small).convert("L" if schema.channels == 1 else "RGB")
-    pixels = np.asarray(small).reshape(schema.height, schema.width, schema.channels)
+        image, size = _resizable(image), (schema.width, schema.height)
+        # With nothing to do, `resize` and `convert` would each make a copy.
+        image = _opaque(image if image.size == size else image.resize(size, Image.Resampling.BILINEAR))
+        image = _in_mode(image, "L" if schema.channels == 1 else "RGB")
+    pixels = np.frombuffer(image.tobytes(), np.uint8).reshape(schema.height, schema.width, schema.channels)
     return pixels, (width, height) if orientation in _QUARTER_TURNS else (height, width)
+
+
+def _too_large(max_pixels: int) -> LimitError:
+    return LimitError(f"is larger than the limit of {max_pixels / 1e6:g} megapixels")
 
 
 @contextmanager
@@ -116,6 +125,10 @@ def _resizable(image: Image.Image) -> Image.Image:
     if image.mode in ("I", "F"):
         raise InputError("has 32-bit pixels, whose range is unknown: save it with 8 or 16 bits")
     mode = "RGBA" if image.has_transparency_data else image.mode if image.mode in ("L", "CMYK") else "RGB"
+    return _in_mode(image, mode)
+
+
+def _in_mode(image: Image.Image, mode: str) -> Image.Image:
     return image if image.mode == mode else image.convert(mode)
 
 

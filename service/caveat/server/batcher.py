@@ -4,20 +4,20 @@ import asyncio
 from concurrent.futures import ThreadPoolExecutor
 from time import perf_counter
 
-from caveat.inputs import Batch
 from caveat.predictor import Predictor
-from caveat.runtime import usable_cores
+from caveat.runtime import CPU, usable_cores
 from caveat.server.budget import PixelBudget
-from caveat.server.decoding import decode, response_bytes
-from caveat.server.jobs import Job, Outcome
+from caveat.server.decoding import Decoder, response_bytes
+from caveat.server.jobs import Job, Outcome, drop_frames
 from caveat.server.metrics import ModelMetrics
 from caveat.server.pace import Pace
 from caveat.server.replies import Refusal
 from caveat.server.settings import Settings
 from caveat.server.worker import Worker
 
-# Up to this many rows are decoded on the event loop, where they cost less than a hand-off to a thread.
-_INLINE_ROWS = 16
+# The worker may decode a request up to this size itself, which costs less than a stop at another thread.
+_FEW_INPUTS, _FEW_BYTES = 16, 2**16
+_MOST_GATHERED = 64
 _SWEEP_SECONDS = 0.02
 _STOPPED = "this model's worker has stopped"
 
@@ -31,7 +31,7 @@ class Batcher:
         self.predictor, self.metrics = predictor, metrics
         self.name, self.version = predictor.bundle.name, predictor.bundle.version
         self.takes_rows = predictor.manifest.input.kind == "table"
-        self._settings, self._pixels = settings, pixels
+        self._settings = settings
         self._usual_response = response_bytes(predictor, predictor.default_options)
 
         self._admitted: set[Job] = set()
@@ -43,7 +43,12 @@ class Batcher:
         self._decoder_count = 1 if self.takes_rows else min(settings.threads or usable_cores(), 8)
         self._decoders = ThreadPoolExecutor(self._decoder_count, f"decode-{self.name}")
         self._decoding = Pace()
-        self._worker = Worker(predictor, metrics, self._deliver)
+        self._decoder = Decoder(predictor, metrics.stages["decode"], pixels)
+        # Images are decoded while the graph runs, where there is a second core or a GPU for that.
+        self._worker_decodes = self.takes_rows or (
+            usable_cores() == 1 and predictor.network.runtime.provider == CPU
+        )
+        self._worker = Worker(predictor, self._decoder, metrics, self._deliver)
 
     @property
     def alive(self) -> bool:
@@ -84,10 +89,10 @@ class Batcher:
         if not self._sweep_due:
             self._sweep_due, self._loop = True, asyncio.get_running_loop()
             self._loop.call_later(_SWEEP_SECONDS, self._sweep)
-        if self.takes_rows and job.count <= _INLINE_ROWS:
-            # After this turn of the loop, so that requests which arrived together run together.
+        if self._worker_decodes and job.count <= _FEW_INPUTS and job.weight - response <= _FEW_BYTES:
             if not self._arrived:
-                self._loop.call_soon(self._decode_arrived)
+                self._loop.call_soon(self._gather, 1)
+            job.queued_at = perf_counter()
             self._arrived.append(job)
         else:
             self._decoders.submit(self._decode_aside, job)
@@ -98,6 +103,8 @@ class Batcher:
     def settle(self, job: Job, outcome: Outcome) -> None:
         """The first outcome stands."""
         if job.done:
+            if isinstance(outcome, Exception):
+                drop_frames(outcome)
             return
         job.done, job.inputs = True, []
         self._admitted.remove(job)
@@ -127,49 +134,24 @@ class Batcher:
         for job, outcome in outcomes:
             self.settle(job, outcome)
 
-    def _decode_arrived(self) -> None:
-        jobs, self._arrived = [job for job in self._arrived if not job.done], []
-        if jobs:
-            self._decode_rows(jobs)
-
-    def _decode_rows(self, jobs: list[Job]) -> None:
-        """Together, which is several times faster. A bad row must still fail only its own request."""
-        started = perf_counter()
-        try:
-            batch = self.predictor.prepare([row for job in jobs for row in job.inputs])
-        except Exception as error:
-            if len(jobs) == 1:
-                self.settle(jobs[0], error)
-                return
+    def _gather(self, known: int) -> None:
+        """Requests that arrive together run together. This waits for nothing that has not come yet."""
+        count = len(self._arrived)
+        if known < count < _MOST_GATHERED:
+            self._loop.call_soon(self._gather, count)
         else:
-            self._enqueue(jobs, batch, started)
-            return
-        for job in jobs:
-            self._decode_rows([job])
-
-    def _enqueue(self, jobs: list[Job], batch: Batch, started: float) -> None:
-        """In any thread."""
-        now, start = perf_counter(), 0
-        for job in jobs:
-            job.batch, job.inputs, job.queued_at = batch[start : start + job.count], [], now
-            start += job.count
-        share = (now - started) / len(jobs)
-        self.metrics.stages["decode"].observe_all([job.parse_seconds + share for job in jobs])
-        self._worker.put(jobs)
+            jobs, self._arrived = self._arrived, []
+            self._worker.put(jobs)
 
     def _decode_aside(self, job: Job) -> None:
         """In a decoding thread."""
-        if job.done:
-            return
         started = perf_counter()
-        try:
-            batch = decode(self.predictor, job, self._pixels)
-        except Exception as error:
+        if error := self._decoder.decode(job):
             self._deliver([(job, error)])
-            return
-        if batch:
-            self._decoding.add((perf_counter() - started) / self._decoder_count, len(batch))
-            self._enqueue([job], batch, started)
+        elif job.batch is not None:
+            job.queued_at = perf_counter()
+            self._decoding.add((job.queued_at - started) / self._decoder_count, job.count)
+            self._worker.put([job])
 
     def _deliver(self, outcomes: list[tuple[Job, Outcome]]) -> None:
         """From any thread."""

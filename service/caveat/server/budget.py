@@ -1,8 +1,6 @@
 """Bounds on what all requests hold at once. The limits on one request do not bound a thousand of them."""
 
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
 
 from caveat.server.replies import Refusal
 
@@ -67,18 +65,15 @@ class PixelBudget:
         self._free = capacity
         self._changed = threading.Condition()
 
-    @contextmanager
-    def hold(self, pixels: int) -> Iterator[None]:
+    def take(self, pixels: int) -> None:
         """Waits for room. Small images never wait: the number of decoding threads bounds those."""
-        if pixels <= _SMALL_IMAGE:
-            yield
-            return
-        with self._changed:
-            self._changed.wait_for(lambda: self._free >= pixels)
-            self._free -= pixels
-        try:
-            yield
-        finally:
+        if pixels > _SMALL_IMAGE:
+            with self._changed:
+                self._changed.wait_for(lambda: self._free >= pixels)
+                self._free -= pixels
+
+    def give(self, pixels: int) -> None:
+        if pixels > _SMALL_IMAGE:
             with self._changed:
                 self._free += pixels
                 self._changed.notify_all()

@@ -1,14 +1,16 @@
 """A job's inputs to a batch, with the memory that this and the response will take accounted for."""
 
 import math
-from contextlib import closing
+from time import perf_counter
+from typing import Any
 
-from caveat.errors import InputError
 from caveat.inputs import Batch, ImageEncoder
-from caveat.inputs.pixels import full_size
+from caveat.inputs.pixels import Fitted, fit_image, full_size
 from caveat.predictor import Predictor
 from caveat.server.budget import PixelBudget
 from caveat.server.jobs import Job
+from caveat.server.metrics import Histogram
+from caveat.server.replies import CLIENT_LEFT, Refusal
 from caveat.tasks import MAP_FIELDS, Options
 
 # About what a result's common fields take in JSON, what each further number does, and a map's pixel.
@@ -24,28 +26,63 @@ def response_bytes(predictor: Predictor, options: Options) -> int:
     return size
 
 
-def decode(predictor: Predictor, job: Job, pixels: PixelBudget) -> Batch | None:
-    """None where the job was dropped on the way."""
-    encoder = predictor.network.encoder
-    if not isinstance(encoder, ImageEncoder):
-        return predictor.prepare(job.inputs)
-    batches = []
-    for index, given in enumerate(job.inputs):
+class Decoder:
+    """For one model, in any thread but the event loop's."""
+
+    def __init__(self, predictor: Predictor, seconds: Histogram, pixels: PixelBudget) -> None:
+        self._predictor, self._seconds, self._pixels = predictor, seconds, pixels
+        self._encoder = predictor.network.encoder
+
+    def decode(self, job: Job) -> Exception | None:
+        """Gives the job its batch, unless it fails or was dropped on the way."""
+        started, inputs, job.inputs = perf_counter(), job.inputs, []
+        if job.done:
+            return None
         try:
+            if isinstance(self._encoder, ImageEncoder):
+                job.batch = self._images(self._encoder, job, inputs)
+            else:
+                job.batch = self._predictor.prepare(inputs)
+        except Exception as error:
+            return error
+        self._seconds.observe(job.parse_seconds + perf_counter() - started)
+        return None
+
+    def rows_together(self, jobs: list[Job]) -> Batch | None:
+        """Several times faster than a job at a time. None where that must judge, as for a bad row."""
+        if isinstance(self._encoder, ImageEncoder):
+            return None
+        started, rows = perf_counter(), [row for job in jobs for row in job.inputs]
+        # A job that is decoded already, or has just been dropped, holds no inputs.
+        if len(rows) != sum([job.count for job in jobs]):
+            return None
+        try:
+            batch = self._predictor.prepare(rows)
+        except Exception:
+            return None
+        share = (perf_counter() - started) / len(jobs)
+        self._seconds.observe_all([job.parse_seconds + share for job in jobs])
+        return batch
+
+    def _images(self, encoder: ImageEncoder, job: Job, inputs: list[Any]) -> Batch:
+        def read(given: Any) -> Fitted:
             image = encoder.open(given)
-        except InputError as error:
-            error.index, error.field = index, "image"
-            raise
-        # The full size even for a JPEG that is decoded smaller: a progressive one still needs that much.
-        with pixels.hold(math.prod(full_size(image))), closing(image):
-            if job.done:
-                return None
-            batches.append(predictor.prepare([image], first_index=index))
-    batch = Batch.join(batches)
-    if predictor.manifest.task == "depth" and job.options.map_size == "input":
-        predictor.check_map_size(batch, job.options, job.exchange.limits.max_map_bytes)
-        job.exchange.hold.grow(_map_bytes(job.options, sum(map(math.prod, batch.sizes))))
-    return batch
+            # The full size even for a JPEG that is decoded smaller: a progressive one still needs that much.
+            pixels = math.prod(full_size(image))
+            self._pixels.take(pixels)
+            try:
+                if job.done:
+                    raise Refusal(CLIENT_LEFT, "nobody waits for this")
+                return fit_image(image, encoder.schema)
+            finally:
+                image.close()
+                self._pixels.give(pixels)
+
+        predictor, batch = self._predictor, encoder.encode(inputs, read)
+        if predictor.manifest.task == "depth" and job.options.map_size == "input":
+            predictor.check_map_size(batch, job.options, job.exchange.limits.max_map_bytes)
+            job.exchange.hold.grow(_map_bytes(job.options, sum(map(math.prod, batch.sizes))))
+        return batch
 
 
 def _map_bytes(options: Options, pixels: int) -> int:

@@ -13,6 +13,11 @@ from caveat.tasks import Options
 Outcome = Reply | Exception
 
 
+def drop_frames(error: Exception) -> None:
+    """They hold a body or a decoded image, in a cycle that only the garbage collector would free."""
+    error.__traceback__ = error.__context__ = error.__cause__ = None
+
+
 @dataclass(slots=True, eq=False)
 class Job:
     exchange: Exchange

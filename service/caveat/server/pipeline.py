@@ -4,7 +4,7 @@
     read            408, 413, 429       event loop, within the byte budget
     parse           400, 404, 413, 422  event loop; a thread for a large body
     admit           429                 event loop, to the model's bounded queue
-    decode          413, 422            the model's decoding threads; the event loop for a few rows
+    decode          413, 422            the model's decoding threads; its worker for a small request
     infer, encode   504                 the model's worker, in a batch with whatever else was queued
     write                               event loop
 
@@ -21,7 +21,7 @@ from caveat.errors import InputError
 from caveat.server.batcher import Batcher
 from caveat.server.calls import Call, Dialect, resolve_options
 from caveat.server.exchange import Exchange
-from caveat.server.jobs import Job, Outcome
+from caveat.server.jobs import Job, Outcome, drop_frames
 from caveat.server.replies import CLIENT_LEFT, Refusal, Reply
 from caveat.server.service import Service
 
@@ -114,6 +114,5 @@ class Passage:
         else:
             log.error("request failed", exc_info=error, extra={"request_id": self.exchange.id.decode()})
             reply = refuse(Refusal(500, "internal error; the log has it under the X-Request-ID"))
-        # Its frames hold the body or a decoded image, in a cycle that only the garbage collector would free.
-        error.__traceback__ = error.__context__ = error.__cause__ = None
+        drop_frames(error)
         return reply

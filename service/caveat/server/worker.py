@@ -15,6 +15,7 @@ from caveat.errors import LimitError
 from caveat.inputs import Batch
 from caveat.predictor import Predictor
 from caveat.results import Result
+from caveat.server.decoding import Decoder
 from caveat.server.jobs import Job, Outcome
 from caveat.server.metrics import ModelMetrics
 from caveat.server.pace import Pace
@@ -28,9 +29,13 @@ log = logging.getLogger(__name__)
 
 class Worker:
     def __init__(
-        self, predictor: Predictor, metrics: ModelMetrics, deliver: Callable[[Outcomes], None]
+        self,
+        predictor: Predictor,
+        decoder: Decoder,
+        metrics: ModelMetrics,
+        deliver: Callable[[Outcomes], None],
     ) -> None:
-        self._predictor, self._metrics = predictor, metrics
+        self._predictor, self._decoder, self._metrics = predictor, decoder, metrics
         self._max_batch = predictor.network.runtime.max_batch
         self.pace = Pace()
         self.queue: deque[Job] = deque()
@@ -46,7 +51,7 @@ class Worker:
         return not self._ended and (since is None or perf_counter() - since < STUCK_SECONDS)
 
     def put(self, jobs: list[Job]) -> None:
-        """Decoded jobs, from any thread."""
+        """From any thread. Those without a batch are decoded here."""
         self.queue += jobs
         self._wake.put(True)
 
@@ -78,21 +83,42 @@ class Worker:
         return jobs
 
     def _answer(self, jobs: list[Job]) -> Outcomes:
-        try:
-            return self._infer(jobs) if jobs else []
-        except Exception as error:
-            if len(jobs) > 1:  # Whatever went wrong, it must fail only the request that caused it.
-                return [outcome for job in jobs for outcome in self._answer([job])]
-            # The inputs are tensors by now, so the message holds nothing of a payload.
-            log.error("inference failed: %s", error, extra={"model": self._predictor.bundle.name})
-            return [(jobs[0], error)]
+        started = perf_counter()
+        outcomes: Outcomes = []
+        batch = self._decoder.rows_together(jobs) if len(jobs) > 1 else None
+        if batch is None:
+            for job in jobs:
+                if job.batch is None and (error := self._decoder.decode(job)):
+                    outcomes.append((job, error))
+            jobs = [job for job in jobs if job.batch is not None]
+            if not jobs:
+                return outcomes
+            batch = Batch.join([job.batch for job in jobs if job.batch is not None])
+        answers = self._isolate(jobs, batch)
+        if answers:
+            self.pace.add(perf_counter() - started, len(batch))
+        return outcomes + answers
 
-    def _infer(self, jobs: list[Job]) -> Outcomes:
+    def _isolate(self, jobs: list[Job], batch: Batch) -> Outcomes:
+        """Whatever goes wrong, it must fail only the request that caused it."""
+        try:
+            return self._infer(jobs, batch)
+        except Exception as error:
+            if len(jobs) == 1:
+                # The inputs are tensors by now, so the message holds nothing of a payload.
+                log.error("inference failed: %s", error, extra={"model": self._predictor.bundle.name})
+                return [(jobs[0], error)]
+        outcomes: Outcomes = []
+        for job in jobs:
+            outcomes += self._isolate([job], batch[: job.count])
+            batch = batch[job.count :]
+        return outcomes
+
+    def _infer(self, jobs: list[Job], joined: Batch) -> Outcomes:
         started, predictor, metrics = perf_counter(), self._predictor, self._metrics
         options = []
         for job in jobs:
             options += [job.options] * job.count
-        joined = Batch.join([job.batch for job in jobs if job.batch is not None])
         results: list[Result] = []
         # Only a lone job can be larger than a batch.
         for start in range(0, len(joined), self._max_batch):
@@ -115,6 +141,5 @@ class Worker:
                 outcomes.append((job, error))
             start = end
         metrics.stages["encode"].observe((perf_counter() - mark) / len(jobs), times=len(jobs))
-        self.pace.add(perf_counter() - started, len(joined))
         metrics.count(predictor, results)
         return outcomes

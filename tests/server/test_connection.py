@@ -1,0 +1,144 @@
+"""A small request takes the shortcut and any other goes over ASGI. No client may see a difference."""
+
+import random
+import socket
+from http.client import parse_headers
+
+import orjson
+import pytest
+
+from caveat.server import connection as connection_module
+from caveat.server.pipeline import SMALL_BODY
+from caveat.server.shortcut import Shortcut
+from tests.server.harness import connect, eventually, head, photo, request_for, running, samples, total
+
+ROW = orjson.dumps(request_for("regression"))
+KEY = "Authorization: Bearer secret"
+
+
+@pytest.fixture(scope="module")
+def service(bundles):
+    with running(bundles, api_key="secret") as service:
+        service.client.headers["Authorization"] = "Bearer secret"
+        yield service
+
+
+@pytest.fixture
+def shortcuts(monkeypatch):
+    """The bodies that took the shortcut."""
+    bodies, start = [], Shortcut.start
+
+    def record(self, passage, body, keep_alive):
+        bodies.append(body)
+        start(self, passage, body, keep_alive)
+
+    monkeypatch.setattr(Shortcut, "start", record)
+    monkeypatch.setattr(connection_module, "BODY_PATIENCE_SECONDS", 60)
+    return bodies
+
+
+def whole(path, body, *headers):
+    return head(path, len(body), *headers) + body
+
+
+def chunked(path, body, *headers):
+    opening = head(path, 0, *headers).replace(b"Content-Length: 0", b"Transfer-Encoding: chunked")
+    return opening + b"%x\r\n%b\r\n0\r\n\r\n" % (len(body), body)
+
+
+def next_response(stream):
+    status, headers = stream.readline(), parse_headers(stream)
+    return int(status.split()[1]), dict(headers), stream.read(int(headers["content-length"]))
+
+
+@pytest.mark.parametrize(
+    ("path", "body", "headers", "status"),
+    [
+        ("/predict", ROW, [KEY], 200),
+        ("/predict", ROW, [KEY, "Connection: close"], 200),
+        ("/predict/shapes?confidence=0.5", photo("shapes"), [KEY], 200),
+        ("/predict", ROW, [], 401),
+        ("/predict", b"{", [KEY], 400),
+        ("/predict", b'{"model": "regression", "inputs": [{}]}', [KEY], 422),
+        ("/predict/unknown", b"x", [KEY], 404),
+        ("/v2/models/regression/versions/0/infer", b"{}", [KEY], 404),
+        ("/v2/models/regression/infer", b"{}", [KEY], 400),
+    ],
+    ids=lambda value: value if isinstance(value, str | int) else "",
+)
+def test_both_ways_give_the_same_response(service, shortcuts, path, body, headers, status):
+    responses = []
+    for form in (whole, chunked):
+        with connect(service.url) as connection, connection.makefile("rb") as stream:
+            connection.sendall(form(path, body, "X-Request-ID: mine", *headers))
+            responses.append(next_response(stream))
+            del responses[-1][1]["date"]
+            if "Connection: close" in headers:
+                assert stream.read() == b""
+    assert shortcuts == [body]
+    assert responses[0] == responses[1]
+    assert responses[0][0] == status
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_pipelined_requests_are_answered_in_order_however_they_are_cut(service, seed):
+    chance = random.Random(seed)
+    kinds = [
+        (lambda *headers: whole("/predict", ROW, *headers), 200),
+        (lambda *headers: whole("/predict/depth", photo(), *headers), 200),
+        (lambda *headers: whole("/predict", ROW.ljust(SMALL_BODY + 1), *headers), 200),
+        (lambda *headers: chunked("/predict", ROW, *headers), 200),
+        (lambda *headers: whole("/predict", b"{", *headers), 400),
+        (lambda *headers: whole("/health/live", b"", *headers).replace(b"POST", b"GET"), 200),
+    ]
+    chosen = chance.choices(kinds, k=6)
+    sent = b"".join(form(KEY, f"X-Request-ID: {at}") for at, (form, _) in enumerate(chosen))
+    cuts = sorted(chance.sample(range(len(sent)), seed))
+    with connect(service.url) as connection, connection.makefile("rb") as stream:
+        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        responses = service.pool.submit(lambda: [next_response(stream) for _ in chosen])
+        for start, end in zip([0, *cuts], [*cuts, None], strict=True):
+            connection.sendall(sent[start:end])
+        found = [(headers["x-request-id"], status) for status, headers, _ in responses.result()]
+    assert found == [(str(at), status) for at, (_, status) in enumerate(chosen)]
+    eventually(lambda: service.service.in_flight == service.service.budget.used == 0)
+
+
+def test_a_body_sent_after_its_head_takes_the_shortcut(service, shortcuts):
+    with connect(service.url) as connection, connection.makefile("rb") as stream:
+        connection.sendall(head("/predict", len(ROW), KEY))
+        assert service.client.get("/health/live").status_code == 200
+        connection.sendall(ROW)
+        assert next_response(stream)[0] == 200
+    assert shortcuts == [ROW]
+
+
+def test_a_slow_body_is_on_the_budget_and_loses_no_byte(service):
+    with connect(service.url) as connection, connection.makefile("rb") as stream:
+        connection.sendall(whole("/predict", ROW, KEY)[:-5])
+        eventually(lambda: service.service.budget.used == len(ROW) - 5)
+        connection.sendall(ROW[-5:])
+        assert next_response(stream)[2] == service.client.post("/predict", content=ROW).content
+
+
+def test_a_client_that_leaves_within_its_body_is_counted(service, shortcuts):
+    def left():
+        return total(samples(service.client), "caveat_request_duration_seconds_count", status="499") or 0
+
+    before = left()
+    with connect(service.url) as connection:
+        connection.sendall(whole("/predict", ROW, KEY)[:-5])
+    eventually(lambda: left() == before + 1)
+    assert shortcuts == []
+
+
+def test_a_connection_is_closed_when_idle_but_not_while_it_waits_for_an_answer(bundles):
+    with running(bundles / "regression", keep_alive=0.5) as service:
+        gate, _ = service.block("regression")
+        with connect(service.url) as waiting, waiting.makefile("rb") as stream:
+            waiting.sendall(whole("/predict", ROW))
+            with connect(service.url) as idle:
+                assert idle.recv(1) == b""
+            gate.open.set()
+            assert next_response(stream)[0] == 200
+            assert stream.read() == b""
