@@ -7,12 +7,15 @@ import json
 import os
 import shutil
 from contextlib import ExitStack, closing
+from functools import partial
 from pathlib import Path
 
 import click
 
 from benchmarks import report
 from benchmarks.inprocess import bare_graph, mathematics_share
+from benchmarks.report import BARE, PHOTO, TEN_THOUSAND, THOUSAND
+from benchmarks.rounds import fastest, rounds
 from benchmarks.servers import LOAD_CORE, PEERS, Server, install
 from benchmarks.traffic import LARGE_PHOTO, varied_inputs
 from caveat.bundle import find_bundle, read_bundle, shipped_folder
@@ -31,7 +34,8 @@ class Trial:
         self.folder, self.device, self.seconds = folder, device, seconds
         self.predictor = Predictor(read_bundle(folder), device, threads=1)
         self.manifest = self.predictor.manifest
-        self.inputs = varied_inputs(self.manifest, min(64, 4 * self.predictor.network.runtime.max_batch))
+        self.max_batch = self.predictor.network.runtime.max_batch
+        self.inputs = varied_inputs(self.manifest, min(64, 4 * self.max_batch))
         self.requests = [self.request([given]) for given in self.inputs]
         self.expected = [result.to_dict() for result in self.predictor.predict(self.inputs)]
 
@@ -46,55 +50,55 @@ class Trial:
             assert answer["version"] == self.predictor.bundle.version
             assert_same_answers(answer["results"], [expected], tolerance=1e-3, place=server.name)
 
-    def tuned(self, unbatched, stack):
+    def loader(self, server, clients, requests=None):
+        return partial(server.load, requests or self.requests, clients, self.seconds)
+
+    def bare(self, size, at_least):
+        tensor = self.predictor.prepare(self.inputs[:size]).tensor
+        return partial(bare_graph, self.predictor.network.runtime, tensor, self.seconds, at_least)
+
+    def tuned(self, unbatched, stack, repeats):
         """The same peer with the batching that serves the most requests a second."""
-        if unbatched.name in ("Caveat", "FastAPI") or self.predictor.network.runtime.max_batch == 1:
+        if unbatched.name in ("Caveat", "FastAPI") or self.max_batch == 1:
             return unbatched
         candidates = [unbatched, *(stack.enter_context(self.start(unbatched.name, b)) for b in BATCHINGS)]
-        return max(
-            candidates, key=lambda server: server.load(self.requests, CLIENTS, self.seconds / 2)["rate"]
-        )
+        return fastest({server: self.loader(server, CLIENTS) for server in candidates}, repeats)
 
     def compare(self, names, repeats):
+        trials = 1 + repeats // 4
+        sizes = {size: self.bare(size, CLIENTS) for size in (1, 8, 32) if size <= self.max_batch}
         with ExitStack() as stack:
             # Waiting for a batch can only slow a lone client, so that one meets a peer with batching off.
             alone = {name: stack.enter_context(self.start(name)) for name in names}
-            crowded = {name: self.tuned(server, stack) for name, server in alone.items()}
+            crowded = {name: self.tuned(server, stack, trials) for name, server in alone.items()}
             for server in {*alone.values(), *crowded.values()}:
                 self.check(server)
-            servers, bare = {name: {"alone": [], "crowded": []} for name in names}, []
-            for repeat in range(repeats):
-                bare.append(bare_graph(self.predictor, self.inputs, self.seconds / 2))
-                for name in names[repeat % len(names) :] + names[: repeat % len(names)]:
-                    servers[name]["alone"].append(alone[name].load(self.requests, 1, self.seconds))
-                    servers[name]["crowded"].append(crowded[name].load(self.requests, CLIENTS, self.seconds))
+            one = {name: self.loader(server, 1) for name, server in alone.items()}
+            many = {name: self.loader(server, CLIENTS) for name, server in crowded.items()}
+            one |= {BARE: self.bare(1, 3)} | self.large_requests(alone["Caveat"])
+            many[BARE] = sizes[fastest(sizes, trials) if len(sizes) > 1 else 1]
+            found = {"alone": rounds(one, repeats), "crowded": rounds(many, repeats), "servers": {}}
             for name, server in crowded.items():
                 self.check(server)
-                servers[name] |= {
+                found["servers"][name] = {
                     "batching": server.batching,
                     "megabytes": server.megabytes(),
                     "ready_seconds": server.ready_seconds,
                 }
-            return {"task": self.manifest.task, "servers": servers, "bare": bare} | self.alone(
-                alone["Caveat"]
-            )
+        if self.manifest.input.kind == "image":
+            inputs = self.inputs[: min(32, self.max_batch)]
+            found["mathematics_share"] = mathematics_share(self.predictor, inputs, trials * self.seconds)
+        return found
 
-    def alone(self, caveat):
-        """What only Caveat is asked: large requests, and the cost of its mathematics."""
+    def large_requests(self, caveat):
+        """What only Caveat is asked."""
+        large = {}
         if self.manifest.input.kind == "table":
             rows = varied_inputs(self.manifest, 10_000)
-            times = {
-                count: caveat.load([self.request(rows[:count])], 1, self.seconds)["p50"]
-                for count in (1000, 10_000)
-            }
-            return {"thousand_rows_ms": times[1000], "ten_thousand_rows_ms": times[10_000]}
-        inputs = self.inputs[: min(32, self.predictor.network.runtime.max_batch)]
-        found = {"mathematics_share": mathematics_share(self.predictor, inputs, self.seconds)}
-        if self.manifest.task == "depth":
-            large = self.request(varied_inputs(self.manifest, 1, LARGE_PHOTO))
-            found["large_photo_ms"] = caveat.load([large], 1, self.seconds)["p50"]
-            found["large_photo_megabytes"] = 0.75 * len(large["inputs"][0]["image"]) / 1e6
-        return found
+            large = {THOUSAND: rows[:1000], TEN_THOUSAND: rows}
+        elif self.manifest.task == "depth":
+            large = {PHOTO: varied_inputs(self.manifest, 1, LARGE_PHOTO)}
+        return {name: self.loader(caveat, 1, [self.request(inputs)]) for name, inputs in large.items()}
 
 
 def together(trials, device):
@@ -109,8 +113,10 @@ def together(trials, device):
 @click.argument("models", nargs=-1)
 @click.option("--peers", default=",".join(PEERS), help="Separated by commas; empty for Caveat alone.")
 @click.option("--device", type=click.Choice(["cpu", "cuda"]), default="cpu")
-@click.option("--seconds", type=click.FloatRange(0.1), default=5.0, help="Of each run of wrk.")
-@click.option("--repeats", type=click.IntRange(1), default=3)
+@click.option("--seconds", type=click.FloatRange(0.1), default=0.5, help="Of each turn.")
+@click.option(
+    "--repeats", type=click.IntRange(1), default=21, help="Rounds, in which each server has one turn."
+)
 @click.option("--out", type=click.Path(path_type=Path), default="benchmarks/results", help="A folder.")
 def main(models, peers, device, seconds, repeats, out):
     """Measure MODELS, which are shipped names or bundles' paths. With none, the shipped ones."""

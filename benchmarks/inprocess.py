@@ -26,27 +26,20 @@ def timed(call):
     return call(), 1000 * (time.perf_counter() - started)
 
 
-def repeated(call, seconds):
-    """Its results over `seconds`, and at least three, after one to warm up."""
+def repeated(call, seconds, at_least=3):
+    """Its results over `seconds`, after one to warm up."""
     with on_server_core():
         call()
         results, end = [], time.perf_counter() + seconds
-        while len(results) < 3 or time.perf_counter() < end:
+        while len(results) < at_least or time.perf_counter() < end:
             results.append(call())
     return results
 
 
-def bare_graph(predictor, inputs, seconds):
-    """ONNX Runtime alone on decoded inputs: one input's time, and the rate at the best batch size up to 32."""
-    runtime, tensor = predictor.network.runtime, predictor.prepare(inputs[:32]).tensor
-    sizes = [size for size in (1, 8, 32) if size <= min(runtime.max_batch, len(tensor))]
-    times = {
-        size: median(
-            repeated(lambda part=tensor[:size]: timed(lambda: runtime.run(part))[1], seconds / len(sizes))
-        )
-        for size in sizes
-    }
-    return {"p50": times[1], "rate": max(1000 * size / taken for size, taken in times.items())}
+def bare_graph(runtime, tensor, seconds, inputs):
+    """ONNX Runtime alone on a decoded batch, for at least so many inputs, in the form of a server's turn."""
+    times = repeated(lambda: timed(lambda: runtime.run(tensor))[1], seconds, inputs / len(tensor))
+    return {"rate": 1000 * len(tensor) * len(times) / sum(times), "latencies": times}
 
 
 def mathematics_share(predictor, inputs, seconds):

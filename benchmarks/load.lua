@@ -49,10 +49,16 @@ function request()
 end
 
 function done(summary, latency)
-  local errors = summary.errors
+  local errors, latencies = summary.errors, {}
+  for at = 1, #latency do
+    local microseconds, count = latency(at)
+    for _ = 1, count do
+      table.insert(latencies, microseconds / 1000)
+    end
+  end
   print(string.format(
-    '{"requests": %d, "seconds": %f, "failed": %d, "p50": %f, "p99": %f}',
+    '{"requests": %d, "seconds": %f, "failed": %d, "latencies": [%s]}',
     summary.requests, worker:get("elapsed") or 0,
     errors.connect + errors.read + errors.write + errors.status + errors.timeout,
-    latency:percentile(50) / 1000, latency:percentile(99) / 1000))
+    table.concat(latencies, ",")))
 end

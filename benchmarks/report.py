@@ -1,12 +1,13 @@
-"""The comparison's tables and plot. Every figure is the median of the repeats."""
+"""The comparison's tables and plot."""
 
 from statistics import median
 
 from matplotlib.figure import Figure
 
+from benchmarks.rounds import ratio
 
-def middle(runs, field):
-    return median(run[field] for run in runs)
+# The turns that are no server's usual requests.
+BARE, THOUSAND, TEN_THOUSAND, PHOTO = "bare graph", "1,000 rows", "10,000 rows", "12 megapixels"
 
 
 def figure(value):
@@ -18,48 +19,39 @@ def table(header, rows):
 
 
 def server_rows(model):
+    alone, crowded = model["alone"], model["crowded"]
     for name, server in model["servers"].items():
-        latencies = [middle(server[load], field) for load in ("alone", "crowded") for field in ("p50", "p99")]
-        rates = sorted(run["rate"] for run in server["crowded"])
         size, wait = server["batching"]
         yield [
             name + (f" (batch {size}, {wait} ms)" if size > 1 else ""),
-            *map(figure, latencies),
-            f"{figure(median(rates))} ({figure(rates[0])} to {figure(rates[-1])})",
+            *(figure(load[name][field]) for load in (alone, crowded) for field in ("p50", "p99")),
+            figure(median(crowded[name]["rates"])),
             figure(server["megabytes"]),
             f"{server['ready_seconds']:.1f}",
         ]
-    yield [
-        "bare graph",
-        figure(middle(model["bare"], "p50")),
-        "",
-        "",
-        "",
-        figure(middle(model["bare"], "rate")),
-        "",
-        "",
-    ]
+    yield [BARE, figure(alone[BARE]["p50"]), "", "", "", figure(median(crowded[BARE]["rates"])), "", ""]
 
 
 def ratios(model):
-    """Caveat's figure over another from the same run."""
-    p50 = {name: middle(server["alone"], "p50") for name, server in model["servers"].items()}
-    rate = {name: middle(server["crowded"], "rate") for name, server in model["servers"].items()}
-    own_p50, own_rate = p50.pop("Caveat"), rate.pop("Caveat")
-    found = {"p50 with 1 client, over the best peer's": own_p50 / min(p50.values())} if p50 else {}
-    found["p50 with 1 client, over the bare graph's"] = own_p50 / middle(model["bare"], "p50")
-    found |= {f"requests a second, over {name}'s": own_rate / other for name, other in rate.items()}
-    found["requests a second, over the bare graph's"] = own_rate / middle(model["bare"], "rate")
+    """Caveat's figure over another from the same round."""
+    p50s = {name: turn["p50s"] for name, turn in model["alone"].items()}
+    rates = {name: turn["rates"] for name, turn in model["crowded"].items()}
+    own_p50s, own_rates, found = p50s["Caveat"], rates.pop("Caveat"), {}
+    if peers := [ratio(own_p50s, p50s[name]) for name in model["servers"] if name != "Caveat"]:
+        found["p50 with 1 client, over the best peer's"] = max(peers, key=lambda each: each[0])
+    found["p50 with 1 client, over the bare graph's"] = ratio(own_p50s, p50s[BARE])
+    for name, other in rates.items():
+        found[f"requests a second, over {'the ' * (name == BARE)}{name}'s"] = ratio(own_rates, other)
+    if PHOTO in p50s:
+        found["a 12-megapixel JPEG's time, over a 640×480 one's"] = ratio(p50s[PHOTO], own_p50s)
+    if TEN_THOUSAND in p50s:
+        taken = p50s[TEN_THOUSAND]
+        found["rows a second at 10,000 a request, over 1 client's single rows"] = 1e4 * ratio(own_p50s, taken)
+        found["10,000 rows' time, over 1,000 rows'"] = ratio(taken, p50s[THOUSAND])
+    cells = {what: "{} ({} to {})".format(*map(figure, each)) for what, each in found.items()}
     if "mathematics_share" in model:
-        found["the mathematics after the graph, over the graph's time"] = model["mathematics_share"]
-    if "large_photo_ms" in model:
-        found["a 12-megapixel JPEG's time, over a 640×480 one's"] = model["large_photo_ms"] / own_p50
-    if "ten_thousand_rows_ms" in model:
-        taken = model["ten_thousand_rows_ms"]
-        found["rows a second at 10,000 a request, over 1 client's single rows"] = 1e4 * own_p50 / taken
-        found["the same, over 32 clients' single rows"] = 1e7 / taken / own_rate
-        found["10,000 rows' time, over 1,000 rows'"] = taken / model["thousand_rows_ms"]
-    return found
+        cells["the mathematics after the graph, over the graph's time"] = f"{model['mathematics_share']:.1%}"
+    return cells
 
 
 def markdown(results):
@@ -77,7 +69,7 @@ def markdown(results):
     parts = [f"### `{name}`\n\n{table(header, server_rows(model))}" for name, model in models.items()]
     columns = [ratios(model) for model in models.values()]
     rows = [
-        [what, *(figure(column[what]) if what in column else "" for column in columns)]
+        [what, *(column.get(what, "") for column in columns)]
         for what in dict.fromkeys(what for column in columns for what in column)
     ]
     parts.append(table(["Caveat's", *(f"`{name}`" for name in models)], rows))
@@ -92,11 +84,14 @@ def plot(results, path):
     models = results["models"]
     canvas = Figure(figsize=(0.8 + 2.8 * len(models), 4.6), layout="constrained")
     axes = canvas.subplots(2, len(models), sharey=True, squeeze=False)
-    measures = [("crowded", "rate", "requests a second, 32 clients"), ("alone", "p50", "p50 in ms, 1 client")]
+    measures = [
+        ("crowded", "rates", "requests a second, 32 clients"),
+        ("alone", "p50s", "p50 in ms, 1 client"),
+    ]
     for column, (name, model) in zip(axes.T, models.items(), strict=True):
         column[0].set_title(name)
         for axis, (load, field, label) in zip(column, measures, strict=True):
-            values = [middle(server[load], field) for server in model["servers"].values()]
+            values = [median(model[load][server][field]) for server in model["servers"]]
             colours = ["#2a6fbb" if server == "Caveat" else "#b4b9c0" for server in model["servers"]]
             bars = axis.barh(list(model["servers"]), values, color=colours)
             axis.bar_label(bars, [figure(value) for value in values], padding=3, fontsize=9)

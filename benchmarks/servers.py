@@ -115,18 +115,16 @@ class Server:
             return list(pool.map(self._ask, requests))
 
     def load(self, requests, clients, seconds):
-        """Requests a second, latencies in milliseconds, and the server's CPU time for a request."""
+        """Requests a second, and each one's milliseconds."""
         bodies = self._folder / "bodies"
         bodies.write_text("".join(json.dumps(self._wrap(request)) + "\n" for request in requests))
         wrk = ["wrk", "-t1", f"-c{clients}", "-d10m", "--timeout=60s", "-s", HERE / "load.lua", self.url]
-        before = self._cpu_seconds()
         with self._awake():
             command = [*pinned(LOAD_CORE), *map(str, [*wrk, "--", bodies, seconds, clients])]
             run = json.loads(subprocess.check_output(command, timeout=seconds + 120).splitlines()[-1])
         if run["failed"] or not run["requests"]:
             raise RuntimeError(f"{self.name} failed {run['failed']} requests:\n{self._log()}")
-        cpu = 1000 * (self._cpu_seconds() - before) / run["requests"]
-        return {"rate": run["requests"] / run["seconds"], "p50": run["p50"], "p99": run["p99"], "cpu": cpu}
+        return {"rate": run["requests"] / run["seconds"], "latencies": run["latencies"]}
 
     def megabytes(self, shared=False):
         """Resident memory of all its processes. Libraries that they share would count once for each."""
@@ -165,9 +163,6 @@ class Server:
     def _processes(self):
         first = psutil.Process(self._process.pid)
         return [first, *first.children(recursive=True)]
-
-    def _cpu_seconds(self):
-        return sum(sum(process.cpu_times()[:2]) for process in self._processes())
 
     def _log(self):
         return (self._folder / "log").read_text()[-3000:]
