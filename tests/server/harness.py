@@ -79,8 +79,8 @@ class Gate:
 
 
 class Running:
-    def __init__(self, app, client, pool):
-        self.service, self.client, self.pool = app.service, client, pool
+    def __init__(self, app, server, client, pool):
+        self.service, self.server, self.client, self.pool = app.service, server, client, pool
         self.models, self.url = app.service.registry.models, str(client.base_url)
         self.gates = []
 
@@ -120,7 +120,7 @@ def running(*paths, keep_alive=None, **settings):
         thread = threading.Thread(target=server.run, args=[[listener.dup()]])
         thread.start()
         with httpx.Client(base_url=url, timeout=PATIENCE, verify=False) as client:
-            service = Running(app, client, pool)
+            service = Running(app, server, client, pool)
             try:
                 yield service
             finally:

@@ -12,13 +12,24 @@ from caveat.server.exchange import Exchange
 from caveat.server.pipeline import SMALL_BODY
 from tests import tiny
 from tests.answers import assert_same_answers
-from tests.server.harness import connect, eventually, head, photo, request_for, running, samples, total
+from tests.server.harness import (
+    PATIENCE,
+    connect,
+    eventually,
+    head,
+    photo,
+    request_for,
+    running,
+    samples,
+    total,
+)
 
 
 @pytest.fixture(params=[1, 2], ids=["one core", "two cores"])
 def cores(request, monkeypatch):
     """With one, the worker decodes small images itself."""
     monkeypatch.setattr(batcher, "usable_cores", lambda: request.param)
+    monkeypatch.setattr(worker, "DECODING_SECONDS", PATIENCE)
 
 
 @pytest.mark.usefixtures("cores")
@@ -46,10 +57,8 @@ def test_queued_requests_share_a_batch_and_each_gets_its_own_answer(bundles, nam
     ("name", "bad", "field"),
     [("regression", tiny.ROW | {"x": "bad"}, "x"), ("shapes", {"image": "AAAA"}, "image")],
 )
-def test_a_bad_input_fails_only_its_own_request_and_the_rest_share_a_batch(
-    bundles, monkeypatch, name, bad, field
-):
-    monkeypatch.setattr(batcher, "usable_cores", lambda: 1)
+@pytest.mark.parametrize("cores", [1], indirect=True)
+def test_a_bad_input_fails_only_its_own_request_and_the_rest_share_a_batch(bundles, cores, name, bad, field):
     # The last is too large for the worker to decode, and reaches it as a tensor.
     first, faulty, *others = (request_for(name, count, seed=count) for count in (1, 2, 3, 20))
     faulty["inputs"][1] = bad
@@ -65,6 +74,32 @@ def test_a_bad_input_fails_only_its_own_request_and_the_rest_share_a_batch(
         for future, request in zip(futures, [first, *others], strict=True):
             assert_same_answers(future.result().json()["results"], service.post(request).json()["results"])
     assert gate.batches[:2] == [1, 24]
+
+
+def test_slow_decoding_in_the_worker_does_not_hold_back_the_requests_before_it(bundles, monkeypatch):
+    monkeypatch.setattr(batcher, "usable_cores", lambda: 1)
+    monkeypatch.setattr(worker, "DECODING_SECONDS", -1)
+    with running(bundles / "shapes") as service:
+        gate, _ = service.block("shapes")
+        futures = service.enqueue(*(request_for("shapes", count) for count in (2, 20, 3, 4)))
+        gate.open.set()
+        assert [len(future.result().json()["results"]) for future in futures] == [2, 20, 3, 4]
+    assert gate.batches == [1, 22, 3, 4]
+
+
+def test_a_decoding_thread_that_cannot_start_fails_one_request(bundles, monkeypatch):
+    def refuse():
+        raise RuntimeError("can't start new thread")
+
+    with running(bundles / "regression") as service:
+        gate, _ = service.block("regression")
+        with monkeypatch.context() as patch:
+            patch.setattr(service.models["regression"]._decoders, "_adjust_thread_count", refuse)
+            assert service.post(request_for("regression", 20)).status_code == 500
+        (later,) = service.enqueue(request_for("regression", 30))
+        gate.open.set()
+        assert later.result().status_code == 200
+    assert gate.batches == [1, 30]
 
 
 def test_a_fault_in_a_batch_fails_only_the_request_that_caused_it(bundles, caplog):

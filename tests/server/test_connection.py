@@ -10,7 +10,17 @@ import pytest
 from caveat.server import connection as connection_module
 from caveat.server.pipeline import SMALL_BODY
 from caveat.server.shortcut import Shortcut
-from tests.server.harness import connect, eventually, head, photo, request_for, running, samples, total
+from tests.server.harness import (
+    connect,
+    eventually,
+    head,
+    photo,
+    read_response,
+    request_for,
+    running,
+    samples,
+    total,
+)
 
 ROW = orjson.dumps(request_for("regression"))
 KEY = "Authorization: Bearer secret"
@@ -142,3 +152,35 @@ def test_a_connection_is_closed_when_idle_but_not_while_it_waits_for_an_answer(b
             gate.open.set()
             assert next_response(stream)[0] == 200
             assert stream.read() == b""
+
+
+def test_a_url_too_long_for_uvicorn_is_refused_without_its_body(service):
+    with connect(service.url) as connection, connection.makefile("rb") as stream:
+        connection.sendall(head("/predict/" + "a" * 66_000, 10))
+        assert next_response(stream)[0] == 400
+
+
+def test_a_request_whose_body_is_on_its_way_at_shutdown_is_told_to_retry(bundles, shortcuts):
+    with running(bundles / "regression") as service, connect(service.url) as connection:
+        connection.sendall(head("/predict", len(ROW)))
+        assert service.client.get("/health/live").status_code == 200
+        service.server.should_exit = True
+        assert read_response(connection)[0] == 503
+
+
+def test_a_response_that_cannot_be_written_costs_only_its_own_connection(bundles, monkeypatch):
+    def fail(*_):
+        monkeypatch.undo()
+        raise MemoryError
+
+    with running(bundles / "regression") as service:
+        gate, _ = service.block("regression")
+        with connect(service.url) as lost, connect(service.url) as other, other.makefile("rb") as stream:
+            service.service.settings.timeout_seconds = 0.1
+            monkeypatch.setattr(Shortcut, "_write", fail)
+            lost.sendall(whole("/predict", ROW))
+            assert lost.recv(1) == b""
+            other.sendall(whole("/predict", ROW))
+            assert next_response(stream)[0] == 504
+        gate.open.set()
+        eventually(lambda: service.service.in_flight == service.service.budget.used == 0)

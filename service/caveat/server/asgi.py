@@ -9,7 +9,7 @@ from starlette.types import Receive, Scope, Send
 from caveat.server.calls import Call, Dialect
 from caveat.server.exchange import Exchange
 from caveat.server.jobs import Outcome
-from caveat.server.pipeline import SMALL_BODY, Passage, Target
+from caveat.server.pipeline import SMALL_BODY, SMALL_REPLY, Passage, Target
 from caveat.server.replies import CLIENT_LEFT, Refusal, Reply
 from caveat.server.service import Service
 from caveat.server.settings import MIB
@@ -98,10 +98,10 @@ async def _write(exchange: Exchange, reply: Reply, send: Send) -> None:
         *reply.headers,
     ]
     await send({"type": "http.response.start", "status": reply.status, "headers": headers})
-    if len(body) <= MIB:
+    if len(body) <= SMALL_REPLY:
         await send({"type": "http.response.body", "body": body})
         return
-    # In pieces, each waiting for the last: a slow reader's response stays on the budget, but not for ever.
+    # In pieces, each of which waits for the last to be read.
     with suppress(TimeoutError):
         async with asyncio.timeout(exchange.limits.timeout_seconds):
             for start in range(0, len(body), MIB):

@@ -95,7 +95,11 @@ class Batcher:
             job.queued_at = perf_counter()
             self._arrived.append(job)
         else:
-            self._decoders.submit(self._decode_aside, job)
+            try:
+                self._decoders.submit(self._decode_aside, job)
+            except RuntimeError:  # No thread could be started, yet the job is queued for those that run.
+                job.done = True
+                raise
         self._admitted.add(job)
         self._weight += job.weight
         self._inputs += job.count

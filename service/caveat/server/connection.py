@@ -21,6 +21,8 @@ from caveat.server.shortcut import Shortcut
 MAX_HEAD_BYTES = 2**16
 # Many clients send the head and the body apart. After this long the request is uvicorn's, as a slow one.
 BODY_PATIENCE_SECONDS = 0.02
+# uvicorn refuses a very long URL by raising, which it can do only within the parser.
+_USUAL_URL = 2048
 _UPGRADE = re.compile(rb"\r\n[Uu]pgrade:[^\r]*")
 _NO_SHORTCUT = frozenset((b"content-encoding", b"expect", b"transfer-encoding", b"upgrade"))
 
@@ -52,6 +54,12 @@ class Connection(HttpToolsProtocol):
         if shortcut and shortcut.passage:
             shortcut.passage.abandon()
 
+    def shutdown(self) -> None:
+        # uvicorn closes a connection on which it knows of no request.
+        if self._kept:
+            self._hand_over()
+        super().shutdown()
+
     def data_received(self, data: bytes) -> None:
         if not self._in_body and not self._head_bytes and b"pgrade:" in data:
             data = _without_upgrade(data)
@@ -78,6 +86,7 @@ class Connection(HttpToolsProtocol):
             # The parser has refused a length that is not one whole number.
             and float(headers.get(b"content-length", 0)) <= SMALL_BODY
             and not (self._busy() or self.flow.write_paused)
+            and len(self.url) <= _USUAL_URL
             and (target := self._caveat.target(self.url))
         ):
             self._kept = target, headers, parser.should_keep_alive()

@@ -27,6 +27,8 @@ from caveat.server.service import Service
 
 # A body up to this size is parsed in well under a millisecond, whatever it holds.
 SMALL_BODY = 2**16
+# A larger response stays on the byte budget until it is read, for which its client has one more timeout.
+SMALL_REPLY = 2**20
 
 log = logging.getLogger(__name__)
 

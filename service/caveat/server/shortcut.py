@@ -4,6 +4,7 @@ Those would cost several times what a table model's answer does.
 """
 
 import asyncio
+import logging
 from collections.abc import Callable
 
 from uvicorn.protocols.http.flow_control import FlowControl
@@ -11,9 +12,12 @@ from uvicorn.protocols.http.httptools_impl import STATUS_LINE
 from uvicorn.server import ServerState
 
 from caveat.server.jobs import Outcome
-from caveat.server.pipeline import Passage
+from caveat.server.pipeline import SMALL_REPLY, Passage
+from caveat.server.replies import Reply
 
 _RESPONSE_HEAD = b"%bcontent-type: %b\r\ncontent-length: %d\r\nx-request-id: %b\r\n%b\r\n"
+
+log = logging.getLogger(__name__)
 
 
 class Shortcut:
@@ -45,26 +49,29 @@ class Shortcut:
     def _respond(self, outcome: Outcome) -> None:
         passage = self.passage
         assert passage is not None
-        reply = passage.reply(outcome)
-        if not self._transport.is_closing():
-            others = b"" if self._keep_alive else b"connection: close\r\n"
-            for header in (*self._server.default_headers, *reply.headers):
-                others += b"%b: %b\r\n" % header
-            facts = (
-                STATUS_LINE[reply.status],
-                reply.content_type,
-                len(reply.body),
-                passage.exchange.id,
-                others,
-            )
-            self._transport.writelines((_RESPONSE_HEAD % facts, reply.body))
-        if self._flow.write_paused:
+        try:
+            unread = self._write(passage.reply(outcome), passage.exchange.id)
+        except Exception:  # The batcher, which calls this, has other requests to answer.
+            log.exception("a response could not be written")
+            self._transport.abort()
+            unread = False
+        if unread:
             self._draining = asyncio.create_task(self._drain(passage))
         else:
             self._finish(passage)
 
+    def _write(self, reply: Reply, request_id: bytes) -> bool:
+        """Returns whether much of it waits to be read."""
+        if self._transport.is_closing():
+            return False
+        others = b"" if self._keep_alive else b"connection: close\r\n"
+        for header in (*self._server.default_headers, *reply.headers):
+            others += b"%b: %b\r\n" % header
+        facts = STATUS_LINE[reply.status], reply.content_type, len(reply.body), request_id, others
+        self._transport.writelines((_RESPONSE_HEAD % facts, reply.body))
+        return self._flow.write_paused and len(reply.body) > SMALL_REPLY
+
     async def _drain(self, passage: Passage) -> None:
-        """A slow reader's response stays on the budget, but not for ever."""
         try:
             async with asyncio.timeout(passage.exchange.limits.timeout_seconds):
                 await self._flow.drain()

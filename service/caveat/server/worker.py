@@ -9,7 +9,7 @@ import threading
 from collections import deque
 from collections.abc import Callable
 from queue import SimpleQueue
-from time import perf_counter
+from time import perf_counter, thread_time
 
 from caveat.errors import LimitError
 from caveat.inputs import Batch
@@ -22,6 +22,7 @@ from caveat.server.pace import Pace
 
 # A worker that has spent this long on one batch counts as dead.
 STUCK_SECONDS = 120
+DECODING_SECONDS = 0.05
 
 Outcomes = list[tuple[Job, Outcome]]
 log = logging.getLogger(__name__)
@@ -79,25 +80,42 @@ class Worker:
                 job.running = True
                 room -= job.count
                 jobs.append(job)
-        self._metrics.stages["queue"].observe_all([now - job.queued_at for job in jobs])
         return jobs
 
     def _answer(self, jobs: list[Job]) -> Outcomes:
         started = perf_counter()
-        outcomes: Outcomes = []
+        failures: Outcomes = []
         batch = self._decoder.rows_together(jobs) if len(jobs) > 1 else None
         if batch is None:
-            for job in jobs:
-                if job.batch is None and (error := self._decoder.decode(job)):
-                    outcomes.append((job, error))
-            jobs = [job for job in jobs if job.batch is not None]
+            failures = self._decode_each(jobs)
+            jobs = [job for job in jobs if job.running and job.batch is not None]
             if not jobs:
-                return outcomes
-            batch = Batch.join([job.batch for job in jobs if job.batch is not None])
+                return failures
+            try:
+                batch = Batch.join([job.batch for job in jobs if job.batch is not None])
+            except MemoryError as error:
+                return [*failures, *((job, error) for job in jobs)]
+        self._metrics.stages["queue"].observe_all([started - job.queued_at for job in jobs])
         answers = self._isolate(jobs, batch)
         if answers:
             self.pace.add(perf_counter() - started, len(batch))
-        return outcomes + answers
+        return failures + answers
+
+    def _decode_each(self, jobs: list[Job]) -> Outcomes:
+        """Returns the failures. A few bytes can be a huge image, so this may leave jobs for the next batch."""
+        failures: Outcomes = []
+        enough = thread_time() + DECODING_SECONDS
+        for at, job in enumerate(jobs):
+            if job.batch is not None:
+                continue
+            if at and thread_time() > enough:
+                for waiting in reversed(jobs[at:]):
+                    waiting.running = False
+                    self.queue.appendleft(waiting)
+                break
+            if error := self._decoder.decode(job):
+                failures.append((job, error))
+        return failures
 
     def _isolate(self, jobs: list[Job], batch: Batch) -> Outcomes:
         """Whatever goes wrong, it must fail only the request that caused it."""
