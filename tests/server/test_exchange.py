@@ -12,7 +12,7 @@ from contextlib import suppress
 import pytest
 from PIL import Image
 
-from caveat.server.budget import ByteBudget, Hold, PixelBudget
+from caveat.server.budget import ByteBudget, Hold
 from caveat.server.pipeline import SMALL_BODY
 from caveat.server.replies import Refusal
 from tests import tiny
@@ -231,34 +231,13 @@ def test_one_request_at_a_time_may_pass_the_budget_without_shutting_out_the_rest
     assert budget.used == 0
 
 
-def test_a_large_image_waits_for_room_and_a_small_one_does_not():
-    budget, order = PixelBudget(10_000_000), []
-
-    def decode(pixels):
-        budget.take(pixels)
-        order.append(pixels)
-        budget.give(pixels)
-
-    budget.take(10_000_000)
-    large = threading.Thread(target=decode, args=[2_000_000])
-    large.start()
-    large.join(0.05)
-    decode(1000)
-    budget.give(10_000_000)
-    large.join()
-    assert order == [1000, 2_000_000]
-
-
-def test_decoding_keeps_to_the_pixel_budget_across_models(bundles):
+def test_a_large_image_waits_for_room_across_models_and_a_small_one_does_not(bundles):
     file = tiny.image_file(Image.new("L", (1500, 1000)))
     with running(bundles, max_pixels=2_000_000) as service:
-        service.service.registry._pixels.take(1_500_000)
-        large = service.pool.submit(service.client.post, "/predict/depth", content=file)
-        try:
+        with service.service.registry._pixels.hold(2_000_000):
+            large = service.pool.submit(service.client.post, "/predict/depth", content=file)
             eventually(lambda: service.service.in_flight)
             assert service.post(request_for("shapes")).status_code == 200
             with pytest.raises(TimeoutError):
                 large.result(0.2)
-        finally:
-            service.service.registry._pixels.give(1_500_000)
         assert large.result().status_code == 200

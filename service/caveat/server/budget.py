@@ -1,10 +1,10 @@
 """Bounds on what all requests hold at once. The limits on one request do not bound a thousand of them."""
 
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from caveat.server.replies import Refusal
-
-_SMALL_IMAGE = 2**20
 
 
 class ByteBudget:
@@ -65,15 +65,15 @@ class PixelBudget:
         self._free = capacity
         self._changed = threading.Condition()
 
-    def take(self, pixels: int) -> None:
-        """Waits for room. Small images never wait: the number of decoding threads bounds those."""
-        if pixels > _SMALL_IMAGE:
-            with self._changed:
-                self._changed.wait_for(lambda: self._free >= pixels)
-                self._free -= pixels
-
-    def give(self, pixels: int) -> None:
-        if pixels > _SMALL_IMAGE:
+    @contextmanager
+    def hold(self, pixels: int) -> Iterator[None]:
+        """Waits for room."""
+        with self._changed:
+            self._changed.wait_for(lambda: self._free >= pixels)
+            self._free -= pixels
+        try:
+            yield
+        finally:
             with self._changed:
                 self._free += pixels
                 self._changed.notify_all()

@@ -1,8 +1,11 @@
 """A job's inputs to a batch, with the memory that this and the response will take accounted for."""
 
 import math
+from contextlib import closing
 from time import perf_counter
 from typing import Any
+
+from PIL.Image import Image
 
 from caveat.inputs import Batch, ImageEncoder
 from caveat.inputs.pixels import Fitted, fit_image, full_size
@@ -15,6 +18,8 @@ from caveat.tasks import MAP_FIELDS, Options
 
 # About what a result's common fields take in JSON, what each further number does, and a map's pixel.
 _RESULT_BYTES, _NUMBER_BYTES, _PIXEL_BYTES = 500, 40, 6
+# Up to this many pixels, an image is not on the budget: the number of threads bounds those.
+_SMALL_IMAGE = 2**20
 
 
 def response_bytes(predictor: Predictor, options: Options) -> int:
@@ -65,18 +70,18 @@ class Decoder:
         return batch
 
     def _images(self, encoder: ImageEncoder, job: Job, inputs: list[Any]) -> Batch:
+        def fit(image: Image) -> Fitted:
+            if job.done:
+                raise Refusal(CLIENT_LEFT, "nobody waits for this")
+            return fit_image(image, encoder.schema)
+
         def read(given: Any) -> Fitted:
             image = encoder.open(given)
             # The full size even for a JPEG that is decoded smaller: a progressive one still needs that much.
-            pixels = math.prod(full_size(image))
-            self._pixels.take(pixels)
-            try:
-                if job.done:
-                    raise Refusal(CLIENT_LEFT, "nobody waits for this")
-                return fit_image(image, encoder.schema)
-            finally:
-                image.close()
-                self._pixels.give(pixels)
+            if (pixels := math.prod(full_size(image))) <= _SMALL_IMAGE:
+                return fit(image)
+            with self._pixels.hold(pixels), closing(image):
+                return fit(image)
 
         predictor, batch = self._predictor, encoder.encode(inputs, read)
         if predictor.manifest.task == "depth" and job.options.map_size == "input":
