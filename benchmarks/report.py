@@ -84,14 +84,15 @@ def plot(results, path):
     models = results["models"]
     canvas = Figure(figsize=(0.8 + 2.8 * len(models), 4.6), layout="constrained")
     axes = canvas.subplots(2, len(models), sharey=True, squeeze=False)
-    measures = [
-        ("crowded", "rates", "requests a second, 32 clients"),
-        ("alone", "p50s", "p50 in ms, 1 client"),
-    ]
     for column, (name, model) in zip(axes.T, models.items(), strict=True):
         column[0].set_title(name)
-        for axis, (load, field, label) in zip(column, measures, strict=True):
-            values = [median(model[load][server][field]) for server in model["servers"]]
+        measures = {
+            "requests a second, 32 clients": [
+                median(model["crowded"][each]["rates"]) for each in model["servers"]
+            ],
+            "p50 in ms, 1 client": [model["alone"][each]["p50"] for each in model["servers"]],
+        }
+        for axis, (label, values) in zip(column, measures.items(), strict=True):
             colours = ["#2a6fbb" if server == "Caveat" else "#b4b9c0" for server in model["servers"]]
             bars = axis.barh(list(model["servers"]), values, color=colours)
             axis.bar_label(bars, [figure(value) for value in values], padding=3, fontsize=9)
