@@ -40,6 +40,18 @@ def test_with_few_photos_the_promise_still_holds_over_all_pixels():
     assert shares(True, 12, 0.9)[0] > 0.895
 
 
+@pytest.mark.parametrize(("other_rooms", "level"), [(200, 0.95), (2, 0.91)])
+def test_a_distance_seen_in_few_of_many_groups_gets_the_most_allowance(other_rooms, level):
+    answers = photos(np.random.default_rng(0), 500)
+    halls = np.arange(500) < 100
+    answers.truths[halls] = np.log(7)
+    answers.truths[~halls] = answers.truths[~halls].clip(max=np.log(4.9))
+    answers.groups[:] = np.where(halls, np.arange(500) % 4, 4 + np.arange(500) % other_rooms)
+    threshold = Coverage.fit(answers, by_distance=True).threshold(0.9)[band_of(np.log(7))]
+    held = answers.forecast.scores(answers.truths)[halls] <= threshold
+    assert held.mean() == pytest.approx(level, abs=0.002)
+
+
 def test_the_interval_is_the_hull_of_the_depths_that_their_own_band_allows():
     random = np.random.default_rng(0)
     said = Pixels(random.normal(1, 1, (3, 40)), random.uniform(0.02, 0.3, (3, 40)), np.ones((3, 40)))
