@@ -198,3 +198,13 @@ def test_a_file_with_damaged_bytes_is_read_or_refused(format, at, junk):
             file[:at] + junk + file[at + len(junk) :]
         )
         assert pixels.shape == (2, 2, 1)
+
+
+@pytest.mark.parametrize("channels", [1, 3])
+@pytest.mark.parametrize("mode", ["L", "RGB", "RGBA"])
+def test_a_thumbnail_of_the_models_size_reads_the_same_with_and_without_metadata(channels, mode):
+    encoder = ImageEncoder(ImageInput(height=12, width=16, channels=channels))
+    thumbnail = PHOTO.resize((16, 12)).convert(mode)
+    bare, dressed = (encoder.read(image_file(thumbnail, **extra)) for extra in ({}, {"dpi": (72, 72)}))
+    np.testing.assert_array_equal(bare[0], dressed[0])
+    assert bare[1] == dressed[1] == (12, 16)

@@ -90,6 +90,9 @@ def fit_image(image: Image.Image, schema: ImageInput) -> Fitted:
     """The whole image, squeezed or padded to the model's shape. Only an imported model may crop it."""
     if 0 in image.size:
         raise InputError("has no pixels")
+    if _is_ready(image, schema):
+        shape = schema.height, schema.width, schema.channels
+        return np.frombuffer(image.tobytes(), np.uint8).reshape(shape), lens.PhotoSize(shape[:2])
     with _decoding():
         # Loading comes first: it is what turns a TIFF upright, and finds a PNG's trailing EXIF.
         image.load()
@@ -110,6 +113,16 @@ def fit_image(image: Image.Image, schema: ImageInput) -> Fitted:
         window = pixels[lens.window(own, (schema.height, schema.width))]
         window[:] = _resized(image, *window.shape)
         return pixels, own
+
+
+def _is_ready(image: Image.Image, schema: ImageInput) -> bool:
+    """Decoded, with no metadata, and of the model's size and colours. For a thumbnail, each step left out counts."""
+    return (
+        type(image) is Image.Image
+        and not (image.info or schema.resize)
+        and image.size == (schema.width, schema.height)
+        and image.mode == ("L" if schema.channels == 1 else "RGB")
+    )
 
 
 def _resized(image: Image.Image, height: int, width: int, channels: int) -> Pixels:
