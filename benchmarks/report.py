@@ -42,6 +42,10 @@ def ratios(model):
     found["p50 with 1 client, over the bare graph's"] = ratio(own_p50s, p50s[BARE])
     for name, other in rates.items():
         found[f"requests a second, over {'the ' * (name == BARE)}{name}'s"] = ratio(own_rates, other)
+    if "Mosec" in rates:
+        found["p99 with 32 clients, over Mosec's"] = ratio(
+            *(model["crowded"][name]["p99s"] for name in ("Caveat", "Mosec"))
+        )
     if PHOTO in p50s:
         found["a 12-megapixel JPEG's time, over a 640×480 one's"] = ratio(p50s[PHOTO], own_p50s)
     if TEN_THOUSAND in p50s:

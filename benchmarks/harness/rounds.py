@@ -4,7 +4,7 @@ import numpy as np
 
 
 def rounds(turns, repeats):
-    """For each of `turns`: its rate and p50 in every round, and its percentiles over all of its requests."""
+    """For each of `turns`: its rate and percentiles in every round, and those over all of its requests."""
     runs, random = {name: [] for name in turns}, np.random.default_rng(0)
     for _ in range(repeats):
         for name in sorted(turns, key=lambda _: random.random()):
@@ -17,6 +17,7 @@ def _summary(runs):
     return {
         "rates": [run["rate"] for run in runs],
         "p50s": [np.median(run["latencies"]) for run in runs],
+        "p99s": [np.percentile(run["latencies"], 99) for run in runs],
         "p50": p50,
         "p99": p99,
     }

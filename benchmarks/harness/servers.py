@@ -25,7 +25,14 @@ PEERS = {
     "FastAPI": [f"fastapi=={version('fastapi')}", f"uvicorn[standard]=={version('uvicorn')}"],
     "Mosec": ["mosec==0.9.8"],
     "LitServe": ["litserve==0.2.19"],
-    "MLServer": ["mlserver==1.7.1", "httptools"],
+    # pip's search for OpenTelemetry packages that agree with each other fails without these.
+    "MLServer": [
+        "mlserver==1.7.1",
+        "httptools",
+        "opentelemetry-sdk==1.46.1",
+        "opentelemetry-instrumentation-fastapi==0.67b1",
+        "opentelemetry-instrumentation-grpc==0.67b1",
+    ],
 }
 # All that the predictor imports. Caveat's other dependencies would clash with MLServer's.
 PREDICTOR_NEEDS = (
