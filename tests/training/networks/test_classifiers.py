@@ -1,9 +1,13 @@
+import numpy as np
+import onnx
 import pytest
 import torch
 from torch import nn
 
+from caveat_training.export import export
 from caveat_training.networks.adversaries import PixelGenerator, pixel_critic
-from caveat_training.networks.classifiers import NETWORKS, resnet20
+from caveat_training.networks.classifiers import NETWORKS, resnet10, resnet20
+from caveat_training.networks.served import ServedStages
 
 SHAPES = [(1, 16, 16), (3, 19, 45)]
 
@@ -12,6 +16,13 @@ SHAPES = [(1, 16, 16), (3, 19, 45)]
 @pytest.mark.parametrize("name", NETWORKS)
 def test_every_network_takes_odd_and_oblong_images(name, shape):
     assert NETWORKS[name](shape, 7)(torch.rand(2, *shape)).shape == (2, 7)
+
+
+def test_a_graph_pools_by_the_slow_kernel_only_where_a_side_is_odd():
+    served = ServedStages(resnet10((3, 20, 20), 2))
+    graph = onnx.load_from_string(export(served, np.zeros((2, 20, 20, 3), np.uint8), served.OUTPUTS)).graph
+    pools = [node for node in graph.node if node.op_type == "AveragePool"]
+    assert [onnx.helper.get_node_attr_value(node, "ceil_mode") for node in pools] == [0, 0, 1]
 
 
 def test_resnet20_has_the_published_depth_and_size():

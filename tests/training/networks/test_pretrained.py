@@ -8,6 +8,7 @@ from transformers import AutoModel
 from caveat.errors import CaveatError
 from caveat_training.networks.depth import DepthNetwork
 from caveat_training.networks.pretrained import DEFAULT_BACKBONE, REVISIONS, Pretrained
+from caveat_training.networks.served import Summary
 from tests.rooms import write_backbone
 
 
@@ -35,6 +36,14 @@ def test_a_convolutional_backbone_gives_depth_that_ignores_batch_mates_even_in_t
     assert (raw.shape, features.shape) == ((3, 4, 16, 24), (3, 16))
     torch.testing.assert_close(network(photos[:1])[0], raw[:1], atol=1e-4, rtol=0)
     assert len(network.backbone.blocks()) == len(network.backbone.channels) == 2
+
+
+def test_a_teacher_enlarges_small_images_as_bicubic_resizing_does(tmp_path):
+    backbone = Pretrained(write_backbone(tmp_path, "Dinov2"), (28, 42))
+    photos = torch.randint(256, (2, 9, 16, 3), dtype=torch.uint8)
+    large = torch.nn.functional.interpolate(photos.permute(0, 3, 1, 2).float(), (28, 42), mode="bicubic")
+    expected = backbone(large.clamp(0, 255).permute(0, 2, 3, 1)).summary
+    torch.testing.assert_close(Summary(backbone)(photos)[0], expected, atol=1e-4, rtol=0)
 
 
 def test_a_folder_that_holds_no_backbone_is_refused(tmp_path):

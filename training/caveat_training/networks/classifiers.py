@@ -62,6 +62,13 @@ class _MeanOverPixels(nn.Module):
         return maps.mean(dim=(2, 3))
 
 
+class _Halve(nn.Module):
+    def forward(self, maps: Tensor) -> Tensor:
+        # Rounding up takes ONNX Runtime off its fast kernel, and then costs a quarter of the network's time.
+        odd = any(side % 2 for side in maps.shape[2:])
+        return nn.functional.avg_pool2d(maps, 2, ceil_mode=odd)
+
+
 def _normalised(inputs: int, outputs: int, stride: int = 1, kernel: int = 3) -> nn.Sequential:
     convolution = nn.Conv2d(inputs, outputs, kernel, stride, kernel // 2, bias=False)
     return nn.Sequential(convolution, nn.BatchNorm2d(outputs))
@@ -80,9 +87,7 @@ class _Residual(nn.Module):
         )
         self.shortcut: nn.Module = nn.Identity()
         if widens:
-            self.shortcut = nn.Sequential(
-                nn.AvgPool2d(2, ceil_mode=True), _normalised(inputs, outputs, kernel=1)
-            )
+            self.shortcut = nn.Sequential(_Halve(), _normalised(inputs, outputs, kernel=1))
 
     def forward(self, maps: Tensor) -> Tensor:
         return torch.relu_(self.branch(maps) + self.shortcut(maps))

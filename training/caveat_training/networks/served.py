@@ -44,11 +44,20 @@ class Summary(nn.Module):
 
     def forward(self, images: Tensor) -> tuple[Tensor]:
         if images.shape[1:3] != self.backbone.size:
-            planes = nn.functional.interpolate(
-                images.permute(0, 3, 1, 2).float(), self.backbone.size, mode="bicubic"
+            down, across = (
+                _stretch(*sides, images.device)
+                for sides in zip(images.shape[1:3], self.backbone.size, strict=True)
             )
+            planes = down.T @ images.permute(0, 3, 1, 2).float() @ across
             images = planes.clamp(0, 255).permute(0, 2, 3, 1)
         return (self.backbone(images).summary,)  # Grey spreads over the three channels as it is normalised.
+
+
+def _stretch(old: int, new: int, device: torch.device) -> Tensor:
+    """[old, new]: bicubic resizing along one axis. ONNX Runtime's own takes a fifth as long as the backbone."""
+    return nn.functional.interpolate(torch.eye(old, device=device)[None, None], (old, new), mode="bicubic")[
+        0, 0
+    ]
 
 
 class ServedHead(nn.Module):

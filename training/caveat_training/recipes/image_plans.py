@@ -94,6 +94,8 @@ def from_scratch(
     steps = epochs * math.ceil(count / batch_size)
     # A longer run has time for smaller steps.
     rate = min(0.08, 2 / math.sqrt(steps))
+    # Real outliers leave the WGAN stage little to teach, and its steps cost accuracy.
+    longest, wgan_rate = (200, 1e-4) if len(rows.outliers) else (500, 3e-4)
     resident = run.device.type == "cuda" and pixels.nbytes <= _MOST_BYTES_ON_GPU
     on_gpu = torch.tensor(pixels, device=run.device) if resident else None
 
@@ -116,14 +118,19 @@ def from_scratch(
             optimiser,
             patience=max(10, epochs // 2),
             bfloat16_on_cpu=True,
-            peak=GENTLE if start else 1,
+            peak=_resumed_peak(count, epochs) if start else 1,
         ),
         lambda: (PixelGenerator(shape), pixel_critic(shape)),
-        WennSettings(min(500, math.ceil(steps / 8)), classifier_rate=3e-4, adversary_rate=5e-4),
+        WennSettings(min(longest, math.ceil(steps / 8)), classifier_rate=wgan_rate, adversary_rate=5e-4),
         lambda: export(ServedStages(network), pixels[rows.train[:4]], ServedStages.OUTPUTS),
         [Vacuity(), Mahalanobis("texture", weight=1.0 if channels == 1 else _COLOUR_WEIGHT, shrinkage=1e-4)],
         familiar_examples=10_000,
     )
+
+
+def _resumed_peak(count: int, epochs: int) -> float:
+    """A long run on many examples can teach again what full steps undo, and gentle ones would waste it."""
+    return max(GENTLE, min(1, count / 50_000, epochs / 10))
 
 
 def _batch_size(count: int) -> int:

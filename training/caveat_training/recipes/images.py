@@ -32,6 +32,8 @@ from caveat_training.recipes.start import Start
 _SMALL_SIDE = 64
 _PRETRAINED_SIDE = 224
 _SHORTEST_SIDE = 16
+# A teacher's images are enlarged from small ones, and it sees many. 224 pixels would take nearly three times as long.
+_TEACHER_SIDE = 140
 _TEACHER_EPOCHS = 10
 
 
@@ -122,7 +124,7 @@ def _read_outliers(path: Path, data: Path) -> ImageSet:
 
 
 def _load_teacher(name: str, pupil: ImageInput) -> Pretrained:
-    scale = _PRETRAINED_SIDE / max(pupil.height, pupil.width)
+    scale = _TEACHER_SIDE / max(pupil.height, pupil.width)
     return Pretrained(name, (round(pupil.height * scale), round(pupil.width * scale)))
 
 
