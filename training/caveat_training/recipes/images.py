@@ -32,8 +32,8 @@ from caveat_training.recipes.start import Start
 _SMALL_SIDE = 64
 _PRETRAINED_SIDE = 224
 _SHORTEST_SIDE = 16
-# A teacher's images are enlarged from small ones, and it sees many. 224 pixels would take nearly three times as long.
-_TEACHER_SIDE = 140
+# A teacher's images are enlarged from small ones, and it sees many. 224 pixels would take four times as long.
+_TEACHER_SIDE = 112
 _TEACHER_EPOCHS = 10
 
 
