@@ -44,13 +44,13 @@ _EVIDENTIAL = [f"{method}{variant.suffix}" for variant in (PAPER, OURS) for meth
 FIGURE_4 = ("softmax", "MC dropout", "deep ensemble", "BBB", "BBH", "MNF", "GEN", *_EVIDENTIAL)
 TABLE_1 = ("softmax", "ODIN", "GEN", "CCC", "ACET", "OE", "CCU", *_EVIDENTIAL)
 
-# The base network's steps at the default size and at --full, and the later stages' at the default size.
+# The base network's steps at the default size and at --full.
 _STEPS = {
-    "mnist": (900, 1500, 200),
-    "cifar5": (100, 1200, 60),
-    "fashion": (300, 1800, 60),
-    "cifar10": (200, 2400, 60),
-    "svhn": (300, 2400, 60),
+    "mnist": (900, 1500),
+    "cifar5": (100, 1200),
+    "fashion": (300, 1800),
+    "cifar10": (200, 2400),
+    "svhn": (300, 2400),
 }
 
 
@@ -82,9 +82,8 @@ class Study:
         self.run = replace(run, quiet=setup.scale == "quick")
         self._store = replace(run, folder=folder)
 
-        small, full, later = _STEPS[name]
         self._dropout = 0.5 if name == "mnist" else 0.1
-        self._base_steps, self._later_steps = setup.pick(2, small, full), setup.pick(2, later, 500)
+        self._base_steps, self._later_steps = setup.pick(2, *_STEPS[name]), setup.pick(2, 200, 500)
         self._wgan_iterations = setup.pick(2, 200, 1200)
         self.batch = setup.pick(8, 32, 256)
         """After the base network, whose batches are twice as large."""
@@ -177,8 +176,9 @@ class Study:
         settings = WennSettings(
             self._wgan_iterations,
             variant.beta,
-            # The paper's rate of 1e-4 is for a run of about 12,000 iterations.
-            classifier_rate=3e-4,
+            # The paper's rate of 1e-4 is for a run of about 12,000 iterations. But at more, the first steps push
+            # whole classes of a published ENN to where the paper's loss has no gradient, and they stay there.
+            classifier_rate=1e-4 if self._published else 3e-4,
             adversary_rate=5e-4,
             replay=variant.replay,
             mixed_precision=self.run.has_bfloat16(on_cpu=self.setup.scale != "quick"),
@@ -225,7 +225,7 @@ class Study:
             lambda network, batch: loss(network(batch[0]), batch[1]),
         )
         # Muon's step relies on BatchNorm, which LeNet-5 lacks, and is too long for a converged network.
-        optimiser = adamw(2e-3, 0.05) if self.name == "mnist" else adamw(2e-4) if self._published else muon
+        optimiser = adamw(2e-3, 0.05) if self.name == "mnist" else adamw(5e-5) if self._published else muon
         schedule = Schedule(1, optimiser, bfloat16_on_cpu=self.setup.scale != "quick")
         fit(problem, schedule, self.run, stage)
         return network.state_dict()
