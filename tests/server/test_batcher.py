@@ -1,13 +1,17 @@
 """Batching, overload and deadlines, with a real model whose worker the test holds still."""
 
+import base64
 import gc
+import io
 import time
 
 import orjson
 import pytest
+from PIL import Image
 
 import caveat
 from caveat.server.batching import batcher, worker
+from caveat.server.budget import PixelBudget
 from caveat.server.pipeline import SMALL_BODY
 from caveat.server.request import HttpRequest
 from tests import tiny
@@ -76,15 +80,32 @@ def test_a_bad_input_fails_only_its_own_request_and_the_rest_share_a_batch(bundl
     assert gate.batches[:2] == [1, 24]
 
 
-def test_slow_decoding_in_the_worker_does_not_hold_back_the_requests_before_it(bundles, monkeypatch):
+@pytest.mark.parametrize(("counts", "batches"), [([2, 20, 3, 4], [22, 3, 4]), ([2, 3, 4], [2, 3, 4])])
+def test_slow_decoding_in_the_worker_does_not_hold_back_the_requests_before_it(
+    bundles, monkeypatch, counts, batches
+):
     monkeypatch.setattr(batcher, "usable_cores", lambda: 1)
     monkeypatch.setattr(worker, "DECODING_SECONDS", -1)
     with running(bundles / "shapes") as service:
         gate, _ = service.block("shapes")
-        futures = service.enqueue(*(request_for("shapes", count) for count in (2, 20, 3, 4)))
+        futures = service.enqueue(*(request_for("shapes", count) for count in counts))
         gate.open.set()
-        assert [len(future.result().json()["results"]) for future in futures] == [2, 20, 3, 4]
-    assert gate.batches == [1, 22, 3, 4]
+        assert [len(future.result().json()["results"]) for future in futures] == counts
+    assert gate.batches == [1, *batches]
+
+
+@pytest.mark.parametrize("cores", [1], indirect=True)
+def test_a_large_image_among_thumbnails_is_on_the_pixel_budget(bundles, cores, monkeypatch):
+    held, hold = [], PixelBudget.hold
+    monkeypatch.setattr(PixelBudget, "hold", lambda self, pixels: held.append(pixels) or hold(self, pixels))
+    Image.new("L", (1100, 1000)).save(file := io.BytesIO(), "PNG")
+    large = {"model": "shapes", "inputs": [{"image": base64.b64encode(file.getvalue()).decode()}]}
+    with running(bundles / "shapes") as service:
+        gate, _ = service.block("shapes")
+        futures = service.enqueue(request_for("shapes", 2), large)
+        gate.open.set()
+        assert [future.result().status_code for future in futures] == [200, 200]
+    assert (gate.batches, held) == ([1, 3], [1_100_000])
 
 
 def test_a_decoding_thread_that_cannot_start_fails_one_request(bundles, monkeypatch):

@@ -20,6 +20,7 @@ from caveat.tasks import MAP_FIELDS, Options
 _RESULT_BYTES, _NUMBER_BYTES, _PIXEL_BYTES = 500, 40, 6
 # Up to this many pixels, an image is not on the budget: the number of threads bounds those.
 _SMALL_IMAGE = 2**20
+_THUMBNAIL = 2**14
 
 
 def response_bytes(predictor: Predictor, options: Options) -> int:
@@ -53,16 +54,19 @@ class Decoder:
         self._seconds.observe(call.parse_seconds + perf_counter() - started)
         return None
 
-    def rows_together(self, calls: list[QueuedCall]) -> Batch | None:
-        """Several times faster than a call at a time. None where that must judge, as for a bad row."""
-        if isinstance(self._encoder, ImageEncoder):
+    def together(self, calls: list[QueuedCall], seconds: float) -> Batch | None:
+        """Faster than a call at a time. None where that must judge: a bad input, a map's size, a slow image."""
+        if self._predictor.manifest.task == "depth":
             return None
-        started, rows = perf_counter(), [row for call in calls for row in call.inputs]
+        started, inputs = perf_counter(), [given for call in calls for given in call.inputs]
         # A call that is decoded already, or has just been dropped, holds no inputs.
-        if len(rows) != sum([call.count for call in calls]):
+        if len(inputs) != sum([call.count for call in calls]):
             return None
         try:
-            batch = self._predictor.prepare(rows)
+            if isinstance(self._encoder, ImageEncoder):
+                batch = _thumbnails(self._encoder, inputs, started + seconds)
+            else:
+                batch = self._predictor.prepare(inputs)
         except Exception:
             return None
         share = (perf_counter() - started) / len(calls)
@@ -88,6 +92,16 @@ class Decoder:
             predictor.check_map_size(batch, call.options, call.http.limits.max_map_bytes)
             call.http.reservation.grow(_map_bytes(call.options, sum(map(math.prod, batch.sizes))))
         return batch
+
+
+def _thumbnails(encoder: ImageEncoder, inputs: list[Any], deadline: float) -> Batch:
+    def read(given: Any) -> Fitted:
+        image = encoder.open(given)
+        if math.prod(full_size(image)) > _THUMBNAIL or perf_counter() > deadline:
+            raise TimeoutError
+        return fit_image(image, encoder.schema)
+
+    return encoder.encode(inputs, read)
 
 
 def _map_bytes(options: Options, pixels: int) -> int:

@@ -87,7 +87,7 @@ class Worker:
     def _answer(self, calls: list[QueuedCall]) -> Outcomes:
         started = perf_counter()
         failures: Outcomes = []
-        batch = self._decoder.rows_together(calls) if len(calls) > 1 else None
+        batch = self._decoder.together(calls, DECODING_SECONDS) if len(calls) > 1 else None
         if batch is None:
             failures = self._decode_each(calls)
             calls = [call for call in calls if call.running and call.batch is not None]
