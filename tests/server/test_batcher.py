@@ -1,8 +1,6 @@
 """Batching, overload and deadlines, with a real model whose worker the test holds still."""
 
-import base64
 import gc
-import io
 import time
 
 import orjson
@@ -98,8 +96,7 @@ def test_slow_decoding_in_the_worker_does_not_hold_back_the_requests_before_it(
 def test_a_large_image_among_thumbnails_is_on_the_pixel_budget(bundles, cores, monkeypatch):
     held, hold = [], PixelBudget.hold
     monkeypatch.setattr(PixelBudget, "hold", lambda self, pixels: held.append(pixels) or hold(self, pixels))
-    Image.new("L", (1100, 1000)).save(file := io.BytesIO(), "PNG")
-    large = {"model": "shapes", "inputs": [{"image": base64.b64encode(file.getvalue()).decode()}]}
+    large = {"model": "shapes", "inputs": [tiny.request_input(Image.new("L", (1100, 1000)))]}
     with running(bundles / "shapes") as service:
         gate, _ = service.block("shapes")
         futures = service.enqueue(request_for("shapes", 2), large)

@@ -9,7 +9,7 @@ import zlib
 
 from PIL import Image
 
-_MOST_PIXELS = 2**14
+THUMBNAIL_PIXELS = 2**14
 # The signature; a header of 8-bit grey or RGB, not interlaced; and the start of the pixels.
 _OPENING = re.compile(rb"\x89PNG\r\n\x1a\n\0\0\0\r(IHDR.{8}\x08[\0\2]\0\0\0)(.{8})IDAT", re.S)
 _END = b"\0\0\0\0IEND\xaeB`\x82"
@@ -21,7 +21,7 @@ def bare_png(file: bytes, max_pixels: int) -> Image.Image | None:
         return None
     width, height, colour, checksum, length = struct.unpack(">4xIIxB3xII", opening[1] + opening[2])
     end = opening.end() + length
-    if not 0 < width * height <= min(max_pixels, _MOST_PIXELS) or checksum != zlib.crc32(opening[1]):
+    if not 0 < width * height <= min(max_pixels, THUMBNAIL_PIXELS) or checksum != zlib.crc32(opening[1]):
         return None
     if len(file) != end + 4 + len(_END) or not file.endswith(_END):
         return None

@@ -8,6 +8,7 @@ from typing import Any
 from PIL.Image import Image
 
 from caveat.inputs import Batch, ImageEncoder
+from caveat.inputs.bare_png import THUMBNAIL_PIXELS
 from caveat.inputs.pixels import Fitted, fit_image, full_size
 from caveat.predictor import Predictor
 from caveat.server.batching.queued import QueuedCall
@@ -20,7 +21,6 @@ from caveat.tasks import MAP_FIELDS, Options
 _RESULT_BYTES, _NUMBER_BYTES, _PIXEL_BYTES = 500, 40, 6
 # Up to this many pixels, an image is not on the budget: the number of threads bounds those.
 _SMALL_IMAGE = 2**20
-_THUMBNAIL = 2**14
 
 
 def response_bytes(predictor: Predictor, options: Options) -> int:
@@ -95,9 +95,11 @@ class Decoder:
 
 
 def _thumbnails(encoder: ImageEncoder, inputs: list[Any], deadline: float) -> Batch:
+    """Raises TimeoutError at the deadline, and before an image that is large enough to run past it."""
+
     def read(given: Any) -> Fitted:
         image = encoder.open(given)
-        if math.prod(full_size(image)) > _THUMBNAIL or perf_counter() > deadline:
+        if math.prod(full_size(image)) > THUMBNAIL_PIXELS or perf_counter() > deadline:
             raise TimeoutError
         return fit_image(image, encoder.schema)
 
