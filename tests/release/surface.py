@@ -24,6 +24,8 @@ from tests import sites, tiny
 from tests.serving import serving
 
 BUNDLES = Path(__file__).parents[1] / "fixtures" / "format-1"
+FORMAT_2 = BUNDLES.with_name("format-2")
+LIMITS = {"regression": {"max_error": 0.4, "tolerance": 5}, "classification": {"max_error": 0.3}}
 
 
 def exports():
@@ -106,18 +108,64 @@ def service():
         for mistake, request in [("option", {"confidence": 2}), ("input", {}), ("model", {"model": "none"})]:
             refusal = http.post("/predict", json={"model": "regression", "inputs": [{}], **request})
             yield from fields(refusal.json(), f"field {refusal.status_code} for a wrong {mistake}")
-        for family in text_string_to_metric_families(http.get("/metrics").text):
-            for sample in family.samples if family.name.startswith("caveat_") else ():
-                yield f"metric {family.type} {sample.name} {' '.join(sorted(sample.labels))}".strip()
+        yield from metrics(http)
+
+
+def metrics(http):
+    for family in text_string_to_metric_families(http.get("/metrics").text):
+        for sample in family.samples if family.name.startswith("caveat_") else ():
+            yield f"metric {family.type} {sample.name} {' '.join(sorted(sample.labels))}".strip()
+
+
+def run(*words):
+    return CliRunner().invoke(command_line, list(map(str, words)), catch_exceptions=False).stdout
+
+
+def recorded():
+    """What a service with a record adds, and what the commands make of that record."""
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        serving(
+            *(FORMAT_2 / name for name in LIMITS), env={"CAVEAT_RECORD": folder, "CAVEAT_AUDIT_SHARE": 1}
+        ) as server,
+        httpx.Client(base_url=server.url, timeout=60) as http,
+    ):
+        for path, methods in http.get("/openapi.json").json()["paths"].items():
+            yield from (f"route {method.upper()} {path}" for method in methods)
+        yield f"route GET /review gives {http.get('/review').status_code}"
+        for name, limits in LIMITS.items():
+            examples, bundle = tiny.examples(name, 61), FORMAT_2 / name
+            references = [f"case {at}" for at in range(len(examples))]
+            request = {"model": name, "inputs": examples.inputs, "references": references, **limits}
+            replies = {"/predict": http.post("/predict", json=request).json()}
+            labels = [{"reference": r, "truth": t} for r, t in zip(references, examples.truths, strict=True)]
+            replies["/feedback"] = http.post("/feedback", json={"model": name, "labels": labels[1:]}).json()
+            replies["/review/next"] = http.post("/review/next", json={"model": name, "reviewer": "a"}).json()
+            last = {"id": replies["/predict"]["results"][0]["id"], "reviewer": "a"}
+            replies["/review/label"] = http.post(
+                "/review/label", json=last | {"truth": labels[0]["truth"]}
+            ).json()
+            replies["/answers/{id}"] = http.get(f"/answers/{last['id']}").json()
+            for path in (f"/answers?model={name}", f"/models/{name}", f"/models/{name}/promises"):
+                replies[path] = http.get(path).json()
+            replies["/review/undo"] = http.post("/review/undo", json=last).json()
+            replies["evaluate"] = json.loads(
+                run("evaluate", bundle, "--record", folder, "--json", *flags(limits))
+            )
+            replies["compare"] = json.loads(run("compare", bundle, bundle, "--record", folder, "--json"))
+            for path, reply in replies.items():
+                yield from fields(reply, f"field with a record {name} {path}")
+            run("export", name, "--record", folder, "--out", out := Path(folder, f"{name}.csv"))
+            yield f"exported {name} {out.read_text().splitlines()[0]}"
+        yield from metrics(http)
+
+
+def flags(options):
+    return [f"--{name.replace('_', '-')}={value}" for name, value in options.items()]
 
 
 def written():
     """The columns of a scored file, and the figures of `evaluate --json`."""
-
-    def run(*words):
-        done = CliRunner().invoke(command_line, list(map(str, words)), catch_exceptions=False)
-        return done.stdout
-
     with tempfile.TemporaryDirectory() as folder:
         for name in tiny.NAMES:
             data = sites.save(name, tiny.examples(name, 30), Path(folder, name))
@@ -129,7 +177,7 @@ def written():
 
 
 def surface():
-    lines = {*exports(), *settings(), *commands(), *service(), *written()}
+    lines = {*exports(), *settings(), *commands(), *service(), *recorded(), *written()}
     # The fifths of a regressor's predictions, and the spans of distance, are named after the data.
     return {line for line in lines if "coverage_by_distance." not in line}
 
