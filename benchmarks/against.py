@@ -13,7 +13,7 @@ from benchmarks.harness.rounds import ratio, rounds
 from benchmarks.harness.servers import HERE, LOAD_CORE, Server
 from benchmarks.harness.traffic import varied_inputs
 from caveat.bundle import read_bundle
-from caveat.predictor import Predictor
+from caveat.engine.predictor import Predictor
 
 
 @click.command(context_settings={"show_default": True})

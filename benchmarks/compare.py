@@ -19,7 +19,7 @@ from benchmarks.harness.servers import LOAD_CORE, PEERS, Server, install
 from benchmarks.harness.traffic import LARGE_PHOTO, varied_inputs
 from benchmarks.report import BARE, PHOTO, TEN_THOUSAND, THOUSAND
 from caveat.bundle import find_bundle, read_bundle, shipped_folder
-from caveat.predictor import Predictor
+from caveat.engine.predictor import Predictor
 from tests.answers import assert_same_answers
 
 CLIENTS = 32

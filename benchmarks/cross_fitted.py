@@ -16,10 +16,10 @@ from sklearn.linear_model import LogisticRegression
 
 from caveat.bundle.answers import LabelledAnswers
 from caveat.bundle.manifest import Origin
+from caveat.datasets.splits import cross_fit
 from caveat.heads.forecast import Labels
+from caveat.job import Job
 from caveat.promises.accepted_error import AcceptedError, LabelRule
-from caveat_training.data.splits import cross_fit
-from caveat_training.job import Job
 
 LEVELS = (0.05, 0.1)
 

@@ -14,10 +14,10 @@ from PIL import Image
 from benchmarks.harness.rounds import ratio
 from caveat import lens
 from caveat.bundle import find_bundle, read_bundle
-from caveat.predictor import Predictor
-from caveat_training.data.depth import read_depth
-from caveat_training.data.examples import Lazy
-from caveat_training.evaluate import assess
+from caveat.datasets.depth import read_depth
+from caveat.datasets.examples import Lazy
+from caveat.engine.predictor import Predictor
+from caveat.evaluation import assess
 
 HERE = Path(__file__).parents[1]
 FOLDER = click.Path(exists=True, file_okay=False, resolve_path=True, path_type=Path)

@@ -10,8 +10,8 @@ import numpy as np
 import torch
 from torch.nn import functional
 
-from caveat_training.data.depth import read_depth
-from caveat_training.data.depth_views import Frames
+from caveat.datasets.depth import read_depth
+from caveat_training.fit.depth_views import Frames
 from caveat_training.networks.pretrained import DEFAULT_BACKBONE, Pretrained
 
 SIZE, RIDGE = (168, 224), 0.01

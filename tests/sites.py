@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image
 
 from caveat.bundle import read_bundle
-from caveat.predictor import Predictor
+from caveat.engine.predictor import Predictor
 from tests import tiny
 
 TARGETS = {"regression": ["price"], "multi_regression": ["price", "weight"], "classification": ["label"]}

@@ -47,7 +47,7 @@ def test_the_peers_are_given_every_package_that_the_predictor_imports():
     code = """
 import sys
 before = set(sys.modules)
-import caveat.predictor
+import caveat.engine.predictor
 imported = {name.partition(".")[0] for name in sys.modules.keys() - before}
 print(*imported)
 """

@@ -9,10 +9,10 @@ from tokenizers import Tokenizer, models, normalizers, pre_tokenizers, processor
 from caveat.bundle import Bundle, write_bundle
 from caveat.bundle.manifest import Manifest, ModelSpec, Origin
 from caveat.bundle.schema import TextInput
-from caveat.network import Network
-from caveat_training.calibration.calibrate import calibration, calibration_answers
-from caveat_training.calibration.fit_ood import Mahalanobis, Vacuity, fit_ood
-from caveat_training.data.examples import Examples
+from caveat.calibration.calibrate import calibration, calibration_answers
+from caveat.calibration.fit_ood import Mahalanobis, Vacuity, fit_ood
+from caveat.datasets.examples import Examples
+from caveat.engine.network import Network
 
 TOPICS = {
     "billing": ["invoice", "refund", "charge", "card", "price"],

@@ -21,12 +21,12 @@ from caveat.bundle.schema import (
     NumberFeature,
     TableInput,
 )
+from caveat.calibration.calibrate import calibration, calibration_answers
+from caveat.calibration.fit_ood import Mahalanobis, Neighbours, Vacuity, fit_ood
+from caveat.datasets.examples import Examples
+from caveat.engine.network import Network
 from caveat.heads.niw import raw_width
 from caveat.inputs import encoder_for
-from caveat.network import Network
-from caveat_training.calibration.calibrate import calibration, calibration_answers
-from caveat_training.calibration.fit_ood import Mahalanobis, Neighbours, Vacuity, fit_ood
-from caveat_training.data.examples import Examples
 
 MANY_LABELS = [f"{verb}_{thing}" for verb in ("book", "cancel", "find") for thing in ("café", *range(49))]
 NAMES = ("regression", "multi_regression", "classification", "shapes", "depth")

@@ -8,7 +8,7 @@ from itertools import islice
 from pathlib import Path
 
 from caveat.bundle import read_bundle
-from caveat.predictor import Predictor
+from caveat.engine.predictor import Predictor
 
 HOST = "127.0.0.1"
 BUNDLE, DEVICE = sys.argv[1:3]

@@ -5,8 +5,8 @@ from typing import Any, Literal, Unpack
 
 from caveat.bundle import find_bundle, read_bundle
 from caveat.bundle.schema import TableInput
+from caveat.engine.predictor import Predictor
 from caveat.inputs.frames import list_inputs, list_texts
-from caveat.predictor import Predictor
 from caveat.tasks.options import Asked
 from caveat.tasks.results import Result, of_version
 

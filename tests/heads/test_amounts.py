@@ -5,11 +5,11 @@ import pytest
 
 from caveat.bundle.answers import LabelledAnswers
 from caveat.bundle.manifest import ModelSpec, Target
+from caveat.calibration.bias import bias, errors_of, expected_bias, with_limits_met
+from caveat.datasets.tables.limits import limits
+from caveat.evaluation.baseline import baseline
 from caveat.heads.amounts import UNLIMITED, Amounts
 from caveat.heads.forecast import Labels, Numbers
-from caveat_training.calibration.bias import bias, errors_of, usual_lean, with_limits_met
-from caveat_training.data.tables.limits import limits
-from caveat_training.evaluate.baseline import baseline
 
 COST = Target(name="cost", mean=10, scale=2, minimum=0)
 
@@ -61,8 +61,8 @@ def test_a_long_tail_is_no_bias_but_a_shift_of_it_is():
         for seed in (0, 1)
     )
     assert bias(errors_of(new), new.groups) < -1
-    assert bias(errors_of(new) - usual_lean(old), new.groups) == 0
-    assert bias(errors_of(new) + 4 - usual_lean(old), new.groups) == pytest.approx(4, abs=0.6)
+    assert bias(errors_of(new) - expected_bias(old), new.groups) == 0
+    assert bias(errors_of(new) + 4 - expected_bias(old), new.groups) == pytest.approx(4, abs=0.6)
 
 
 def test_a_model_beats_the_baseline_only_by_more_than_chance():

@@ -11,11 +11,11 @@ from PIL import Image
 
 import caveat
 from caveat.cli import main
+from caveat.datasets.depth import read_depth
+from caveat.datasets.image_sources import list_images
 from caveat.files import Reading, Table
 from caveat.files.images import folder_for_label, label_of_folder
 from caveat.record.files.sheet import TruthSheet
-from caveat_training.data.depth import read_depth
-from caveat_training.data.image_sources import list_images
 from tests import tiny
 from tests.server.harness import running
 

@@ -18,13 +18,13 @@ import caveat
 from caveat.bundle import read_bundle, write_bundle
 from caveat.bundle.manifest import Camera
 from caveat.cli import caveat as command_line
+from caveat.datasets.examples import Examples
 from caveat.errors import RecordUnavailableError
 from caveat.record.database import open_record
 from caveat.record.entries import Retention
 from caveat.record.removing import trim
-from caveat_training.data.examples import Examples
-from caveat_training.loop.change import last_change
-from caveat_training.loop.repairer import Repairer
+from caveat.repair.change import last_change
+from caveat.repair.repairer import Repairer
 from tests import loans, sites, tiny
 from tests.server.harness import eventually, running, samples, total
 
@@ -359,7 +359,7 @@ def test_the_watcher_acts_though_old_truths_have_left_the_record_or_it_was_away(
         assert trim(record, Retention(days=90, input_bytes=2**30, answers=20))
         loop.send(shifted("regression", 100, 2))
         assert repairer.due() == "broken: coverage"
-        monkeypatch.setattr("caveat_training.loop.repair.read_recorded", away)
+        monkeypatch.setattr("caveat.repair.repair.read_recorded", away)
         with pytest.raises(RecordUnavailableError):
             repairer.repair()
         assert repairer.due() == "broken: coverage"

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from caveat.bundle import read_bundle
+from caveat.engine.predictor import Predictor
 from caveat.errors import LimitError
-from caveat.predictor import Predictor
 from tests.answers import map_values
 
 

@@ -15,10 +15,10 @@ from PIL import ExifTags, Image
 import caveat
 from caveat.bundle import read_bundle, write_bundle
 from caveat.bundle.manifest import Camera
+from caveat.cli.calibrate import calibrate
+from caveat.cli.evaluate import evaluate
 from caveat.cli.predict import predict
 from caveat.inputs import ImageEncoder
-from caveat_training.commands.calibrate import calibrate
-from caveat_training.commands.evaluate import evaluate
 from tests import rooms, tiny
 from tests.serving import serving
 

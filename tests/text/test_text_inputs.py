@@ -15,9 +15,9 @@ from hypothesis import strategies as st
 import caveat
 from caveat.bundle import read_bundle
 from caveat.bundle.schema import TextInput
+from caveat.engine.predictor import Predictor
 from caveat.errors import LimitError
 from caveat.inputs import TextEncoder
-from caveat.predictor import Predictor
 from tests import texts
 from tests.answers import assert_same_answers
 

@@ -14,11 +14,11 @@ from tokenizers.models import BPE
 
 import caveat
 from caveat.bundle import read_bundle
+from caveat.datasets.tables.texts import read_texts
+from caveat.datasets.tables.training import Roles, read_training_table
+from caveat.engine.precision import with_int8
+from caveat.engine.predictor import Predictor
 from caveat.files import Reading
-from caveat.precision import with_int8
-from caveat.predictor import Predictor
-from caveat_training.data.tables.texts import read_texts
-from caveat_training.data.tables.training import Roles, read_training_table
 from caveat_training.export import export
 from caveat_training.networks.sentences import SentenceEncoder, _forgiving
 from caveat_training.quantise import quantise
@@ -57,7 +57,7 @@ def test_the_bundle_keeps_its_columns_and_defaults(trained):
 
 @pytest.fixture(params=["int8", "float32"])
 def predictor(request, trained, monkeypatch):
-    monkeypatch.setattr("caveat.runtime.int8_wanted", lambda: request.param == "int8")
+    monkeypatch.setattr("caveat.engine.runtime.int8_wanted", lambda: request.param == "int8")
     bundle = read_bundle(trained[0])
     assert with_int8(bundle.graph)
     predictor = Predictor(bundle, "cpu", 1)

@@ -7,12 +7,12 @@ import numpy as np
 import torch
 
 import caveat
+from caveat.datasets.tables.columns import Column
+from caveat.datasets.tables.training import TrainingTable
 from caveat.inputs import TableEncoder
+from caveat.job import Job
 from caveat.tasks import task_for
-from caveat_training.data.tables.columns import Column
-from caveat_training.data.tables.training import TrainingTable
 from caveat_training.fit.run import Run
-from caveat_training.job import Job
 from caveat_training.recipes.tables.graph import TableModel
 from caveat_training.recipes.tables.options import TableOptions
 from caveat_training.recipes.tables.recipe import Prepared, prepare, train_table

@@ -4,7 +4,7 @@ import torch
 from torch import nn
 
 from caveat import CaveatError
-from caveat.runtime import Runtime
+from caveat.engine.runtime import Runtime
 from caveat_training.export import check_parity, export
 
 SAMPLE = np.random.default_rng(0).normal(size=(7, 3)).astype(np.float32)

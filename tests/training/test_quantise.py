@@ -4,8 +4,8 @@ import onnxruntime as ort
 import pytest
 from onnx import TensorProto, helper, numpy_helper
 
-from caveat.precision import int8_wanted, with_int8
-from caveat.runtime import CPU, Runtime
+from caveat.engine.precision import int8_wanted, with_int8
+from caveat.engine.runtime import CPU, Runtime
 from caveat_training.quantise import quantise
 
 needs_vnni = pytest.mark.skipif(not int8_wanted(), reason="this CPU takes the float32 way")

@@ -1,4 +1,4 @@
-"""Training, calibration and evaluation behind the `caveat` command. Nothing here is public."""
+"""Trains networks and converts other libraries' models, for the `caveat` command. Nothing here is public."""
 
 import os
 

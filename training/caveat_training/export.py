@@ -11,8 +11,8 @@ import torch
 from torch import nn
 
 from caveat.arrays import Array
+from caveat.engine.runtime import INPUT, Runtime
 from caveat.errors import CaveatError
-from caveat.runtime import INPUT, Runtime
 
 OPSET = 20
 

@@ -9,7 +9,7 @@ import onnx
 from onnx import AttributeProto, helper, numpy_helper
 
 from caveat.arrays import Array, Flags, Floats, Integers
-from caveat.runtime import INPUT
+from caveat.engine.runtime import INPUT
 
 _DOMAIN, _VERSION = "ai.onnx.ml", 3
 

@@ -1,6 +1,6 @@
 """A graph's large weight matrices in 8 bits: a quarter of the file, and on many CPUs half the time.
 
-Each product with such a matrix is written twice, behind the switch of `caveat.precision`. One way rounds the
+Each product with such a matrix is written twice, behind the switch of `caveat.engine.precision`. One way rounds the
 activations too, to a scale that it finds as it runs. The other multiplies the weights out once, as the graph loads,
 and computes in float32. Scales fixed beforehand would suit a batch, but a transformer's activations vary too much.
 """
@@ -14,8 +14,8 @@ import onnxruntime as ort
 from onnx import NodeProto, TensorProto, helper, numpy_helper
 
 from caveat.arrays import Array
-from caveat.precision import SWITCH
-from caveat.runtime import CPU, INPUT
+from caveat.engine.precision import SWITCH
+from caveat.engine.runtime import CPU, INPUT
 
 _SMALLEST = 2**16
 # A transformer has a few channels far larger than the rest, which would use up the activations' 8 bits. Dividing

@@ -18,18 +18,18 @@ from caveat.errors import CaveatError
 _COMMANDS = {
     "serve": "caveat.cli.serve",
     "predict": "caveat.cli.predict",
-    "train": "caveat_training.commands.train",
-    "import": "caveat_training.commands.import_model",
-    "calibrate": "caveat_training.commands.calibrate",
-    "evaluate": "caveat_training.commands.evaluate",
+    "train": "caveat.cli.train",
+    "import": "caveat.cli.import_model",
+    "calibrate": "caveat.cli.calibrate",
+    "evaluate": "caveat.cli.evaluate",
     "feedback": "caveat.cli.feedback",
-    "repair": "caveat_training.commands.loop.repair",
-    "rollback": "caveat_training.commands.loop.repair",
-    "compare": "caveat_training.commands.loop.compare",
-    "demo": "caveat_training.commands.loop.demo",
+    "repair": "caveat.cli.repair",
+    "rollback": "caveat.cli.repair",
+    "compare": "caveat.cli.compare",
+    "demo": "caveat.cli.demo",
     "export": "caveat.cli.record",
     "erase": "caveat.cli.record",
-    "reproduce": "caveat_training.commands.reproduce",
+    "reproduce": "caveat.cli.reproduce",
 }
 _TRAIN_EXTRA = {"torch", "h5py", "lightgbm", "onnx", "onnx_ir", "onnxscript", "transformers"}
 _IMPORT_EXTRA = {"joblib", "lightgbm", "onnx", "pandas", "skl2onnx", "sklearn", "xgboost"}

@@ -113,7 +113,7 @@ def export(name: str, location: str, out: Path, since: float | None, audited: bo
 def erase(references: tuple[str, ...], location: str, model: str | None) -> None:
     """Remove every answer with a reference from the record, with its input and truths."""
     from caveat.record import removing
-    from caveat.record.buffer import call_roll
+    from caveat.record.buffer import flush_all_writers
     from caveat.record.database import open_record
     from caveat.record.entries import read_reference
     from caveat.record.reading import model_spec
@@ -123,7 +123,7 @@ def erase(references: tuple[str, ...], location: str, model: str | None) -> None
     except InputError as error:
         raise click.BadParameter(error.reason, param_hint="REFERENCE") from None
     with open_record(location) as record:
-        call_roll(record)
+        flush_all_writers(record)
         if model is not None:
             model_spec(record, model)
         for reference in wanted:

@@ -1,7 +1,7 @@
 """Answers on their way to the record, and the thread that writes them in batches.
 
-A truth can overtake its answer, which may wait in the buffer of any replica. So whoever misses an answer calls
-the roll: it raises a number in the record, and each writer repeats that number once it has emptied its buffer.
+A truth can overtake its answer, which may wait in the buffer of any replica. So whoever misses an answer asks
+for a flush: it raises a number in the record, and each writer repeats that number once it has emptied its buffer.
 """
 
 import logging
@@ -28,7 +28,7 @@ SILENT_SECONDS = 5.0
 _ANSWER_BYTES = 600
 _TRIM_SECONDS = 1.0
 # Statements that run all day are built once: that takes longer than running them.
-_ROLL = sql.select(
+_FLUSH_NUMBERS = sql.select(
     totals.c.roll_call,
     sql.select(writers.c.roll_call).where(writers.c.name == sql.bindparam("name")).scalar_subquery(),
 )
@@ -78,7 +78,7 @@ class Buffer:
 
     def catch_up(self) -> None:
         """Returns once every answer that any replica has given so far is in the record."""
-        call_roll(self.record, self._wake)
+        flush_all_writers(self.record, self._wake)
 
     def close(self, seconds: float = 10) -> None:
         """Write what is left, and wait that long for a record that is away."""
@@ -115,7 +115,7 @@ class Buffer:
 
     def _flush(self, last: bool) -> None:
         with self.record.reading() as connection:
-            call, answer = connection.execute(_ROLL, {"name": self.ids.maker}).one()
+            call, answer = connection.execute(_FLUSH_NUMBERS, {"name": self.ids.maker}).one()
         while self._versions:
             add_version(self.record, *self._versions[0])
             del self._versions[0]
@@ -157,7 +157,7 @@ class Buffer:
         self._trim_at = time.monotonic() + _TRIM_SECONDS
 
 
-def call_roll(record: Record, wake: threading.Event | None = None) -> None:
+def flush_all_writers(record: Record, wake: threading.Event | None = None) -> None:
     """Wait for every writer to empty its buffer. One that stays silent, as a killed one does, is struck off."""
     with record.changing() as connection:
         raised = totals.update().values(roll_call=totals.c.roll_call + 1).returning(totals.c.roll_call)

@@ -2,8 +2,8 @@
 
 from typing import Any, Literal, NamedTuple
 
+from caveat.engine.predictor import Predictor
 from caveat.errors import InputError
-from caveat.predictor import Predictor
 from caveat.promises.accepted_error import NumberRule
 from caveat.record.entries import Answer
 from caveat.tasks.depth import resample

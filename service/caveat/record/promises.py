@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import BaseModel, Field
 
 from caveat.arrays import Floats
-from caveat.predictor import Predictor
+from caveat.engine.predictor import Predictor
 from caveat.promises.live import broken_since, tolerances
 from caveat.record.database import Record
 from caveat.record.entries import Audit

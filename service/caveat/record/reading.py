@@ -23,7 +23,7 @@ _VERSION: dict[str, Any] = {name: sql.bindparam(name) for name in ("model", "ver
 _AUDITED = counts.select().filter_by(**_VERSION).where(counts.c.audit)
 _CORRECTIONS = sql.select(versions.c.corrections).filter_by(**_VERSION)
 
-Shelf = tuple[str, bool, bool]
+Bucket = tuple[str, bool, bool]
 """A verdict, whether audited, and whether labelled."""
 
 
@@ -47,18 +47,18 @@ def find_answers(
 
     Without `whole` there are no inputs, and a depth map is only its shape and hash.
     """
-    id, chosen = answers.c.id, shelves(verdict, audit, labelled)
+    id, chosen = answers.c.id, buckets(verdict, audit, labelled)
     limits = [] if version is None else [answers.c.version == version]
     limits += [] if since is None else [id >= first_id(since)]
     limits += [] if until is None else [id < first_id(until)]
     while True:
         where = limits if after is None else [*limits, id < after if newest_first else id > after]
         if reference is None:
-            ids = first_on_shelves(model, chosen, page, newest_first, where)
+            ids = first_in_buckets(model, chosen, page, newest_first, where)
         else:
-            shelf = sql.tuple_(*answers.c["verdict", "audit", "labelled"]).in_(chosen)
+            bucket = sql.tuple_(*answers.c["verdict", "audit", "labelled"]).in_(chosen)
             ids = sql.select(id).where(answers.c.reference == reference, answers.c.model == model)
-            ids = ids.where(shelf, *where).order_by(id.desc() if newest_first else id).limit(page)
+            ids = ids.where(bucket, *where).order_by(id.desc() if newest_first else id).limit(page)
         rows = _rows(record, _answers(whole).where(id.in_(ids)).order_by(id.desc() if newest_first else id))
         yield from (_answer(record, row, whole) for row in rows)
         if len(rows) < page:
@@ -135,17 +135,17 @@ def model_spec(record: Record, model: str) -> ModelSpec:
     raise RecordError(f'the record has no model "{model}"; it has: {known or "none"}')
 
 
-def shelves(
+def buckets(
     verdict: str | None = None, audit: bool | None = None, labelled: bool | None = None
-) -> list[Shelf]:
+) -> list[Bucket]:
     flags = [(False, True) if flag is None else (flag,) for flag in (audit, labelled)]
     return list(product(VERDICTS if verdict is None else (verdict,), flags[0], flags[1]))
 
 
-def first_on_shelves(
-    model: str, chosen: Sequence[Shelf], count: int, newest_first: bool, where: Sequence[Any] = ()
+def first_in_buckets(
+    model: str, chosen: Sequence[Bucket], count: int, newest_first: bool, where: Sequence[Any] = ()
 ) -> sql.Select[Any]:
-    """The ids of the first answers. It reads `count` entries of the index for each shelf, however full."""
+    """The ids of the first answers. It reads `count` entries of the index for each bucket, however full."""
     a = answers.c
     heads = [
         sql.select(a.id)

@@ -10,7 +10,7 @@ import sqlalchemy as sql
 
 from caveat.record.database import Record
 from caveat.record.entries import Retention, first_id
-from caveat.record.reading import first_on_shelves, shelves
+from caveat.record.reading import buckets, first_in_buckets
 from caveat.record.tables import answers, counts, inputs, totals, truths
 from caveat.record.writing import note_corrections, recount
 
@@ -50,7 +50,7 @@ def erase(record: Record, reference: str, model: str | None = None) -> int:
         removed = _remove(connection, ids if model is None else ids.where(answers.c.model == model))
         note_corrections(connection, removed)
     record.scrub()
-    return sum(shelf.answers for shelf in removed)
+    return sum(bucket.answers for bucket in removed)
 
 
 def _excess(connection: sql.Connection, keep: Retention) -> tuple[int, int]:
@@ -63,8 +63,8 @@ def _least_wanted(connection: sql.Connection, count: int) -> sql.Select[Any]:
     fullest = sql.select(counts.c.model).where(counts.c.answers > 0).group_by(counts.c.model)
     fullest = fullest.order_by(sql.func.sum(counts.c.answers).desc())
     if model := connection.scalar(fullest.where(~counts.c.audit, ~counts.c.labelled)):
-        return first_on_shelves(model, shelves(audit=False, labelled=False), count, newest_first=False)
-    return first_on_shelves(connection.scalars(fullest).first() or "", shelves(), count, newest_first=False)
+        return first_in_buckets(model, buckets(audit=False, labelled=False), count, newest_first=False)
+    return first_in_buckets(connection.scalars(fullest).first() or "", buckets(), count, newest_first=False)
 
 
 def _remove_inputs(connection: sql.Connection, size: int, where: Any) -> int:
@@ -87,9 +87,9 @@ def _drop_inputs(connection: sql.Connection, where: Any) -> int:
 
 def _remove(connection: sql.Connection, ids: sql.Select[Any]) -> list[Any]:
     """Returns what was taken from each row of `counts`."""
-    shelf, ids = [answers.c[column.name] for column in counts.primary_key], ids.correlate(None)
+    bucket, ids = [answers.c[column.name] for column in counts.primary_key], ids.correlate(None)
     tally = (
-        sql.select(*shelf, sql.func.count().label("answers")).where(answers.c.id.in_(ids)).group_by(*shelf)
+        sql.select(*bucket, sql.func.count().label("answers")).where(answers.c.id.in_(ids)).group_by(*bucket)
     )
     removed = list(connection.execute(tally))
     recount(connection, {tuple(row[:-1]): -row.answers for row in removed})

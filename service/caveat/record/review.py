@@ -7,14 +7,14 @@ import sqlalchemy as sql
 
 from caveat.record.database import Record
 from caveat.record.entries import Queue
-from caveat.record.reading import Shelf, first_on_shelves, shelves
+from caveat.record.reading import Bucket, buckets, first_in_buckets
 from caveat.record.tables import answers, counts, leases
 
 # An audited answer is in the audit's queue alone. In another its verdict would show, and would sway which get labels.
-_QUEUES: dict[Queue, list[Shelf]] = {
-    "audit": shelves(audit=True, labelled=False),
-    "ambiguous": shelves("ambiguous", audit=False, labelled=False),
-    "unfamiliar": shelves("unfamiliar", audit=False, labelled=False),
+_QUEUES: dict[Queue, list[Bucket]] = {
+    "audit": buckets(audit=True, labelled=False),
+    "ambiguous": buckets("ambiguous", audit=False, labelled=False),
+    "unfamiliar": buckets("unfamiliar", audit=False, labelled=False),
 }
 
 
@@ -44,7 +44,7 @@ def lease(
     with record.changing() as connection:
         connection.execute(leases.delete().where(leases.c.until < time.time()))
         for turn in turns:
-            ids += connection.scalars(first_on_shelves(model, turn, count - len(ids), True, free))
+            ids += connection.scalars(first_in_buckets(model, turn, count - len(ids), True, free))
         _hold(record, connection, ids, reviewer, seconds)
     return ids
 

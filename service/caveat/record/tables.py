@@ -23,7 +23,7 @@ answers = Table(
     Column("options", Text, nullable=False),
     Column("result", Text, nullable=False),
     Column("labelled", Boolean, nullable=False, server_default=text("false")),
-    # A shelf is one value of the first four. Every filter is a few shelves, each of them in order of time.
+    # A bucket is one value of the first four. Every filter is a few buckets, each of them in order of time.
     Index("caveat_answers_shelf", "model", "verdict", "audit", "labelled", "id"),
     Index(
         "caveat_answers_reference",

@@ -14,13 +14,13 @@ from caveat.record.tables import answers, counts, inputs, leases, totals, truths
 from caveat.record.truths import pack_truth
 
 _ANSWER_COLUMNS = NewAnswer._fields[:-2]
-_SHELF = [column.name for column in counts.primary_key]
+_BUCKET = [column.name for column in counts.primary_key]
 _PRESENT = sql.select(answers.c.id).where(answers.c.id == sql.bindparam("id"))
 _GROW = totals.update().values(input_bytes=totals.c.input_bytes + sql.bindparam("size"))
 # As text, which both databases take. SQLAlchemy's own ON CONFLICT is for one of them.
 _RECOUNT = sql.text(
-    f"INSERT INTO {counts.name} ({', '.join(_SHELF)}, answers) VALUES (:{', :'.join(_SHELF)}, :answers) "
-    f"ON CONFLICT ({', '.join(_SHELF)}) DO UPDATE SET answers = {counts.name}.answers + excluded.answers"
+    f"INSERT INTO {counts.name} ({', '.join(_BUCKET)}, answers) VALUES (:{', :'.join(_BUCKET)}, :answers) "
+    f"ON CONFLICT ({', '.join(_BUCKET)}) DO UPDATE SET answers = {counts.name}.answers + excluded.answers"
 )
 
 
@@ -36,7 +36,7 @@ def add_version(record: Record, model: str, version: str, spec: ModelSpec) -> No
 def add_answers(record: Record, new: Sequence[NewAnswer]) -> None:
     """All or none. It may be called again with the same ones, where the fate of a commit is unknown."""
     kept = [(a.id, a.audit, a.input_kind, len(a.input), a.input) for a in new if a.input is not None]
-    shelves = Counter([answer[2:6] for answer in new])
+    buckets = Counter([answer[2:6] for answer in new])
     # Replicas send their rows side by side, and take the lock only for the sums.
     with record.changing(locked=False) as connection:
         if not new or connection.scalar(_PRESENT, {"id": new[0].id}):
@@ -44,7 +44,7 @@ def add_answers(record: Record, new: Sequence[NewAnswer]) -> None:
         record.insert_many(connection, answers, _ANSWER_COLUMNS, [answer[:-2] for answer in new])
         record.insert_many(connection, inputs, inputs.c.keys(), kept)
         connection.execute(_GROW, {"size": sum([row[3] for row in kept])})
-        recount(connection, {(*shelf, False): count for shelf, count in shelves.items()})
+        recount(connection, {(*bucket, False): count for bucket, count in buckets.items()})
 
 
 def add_truths(record: Record, model: str, labels: Sequence[Label], reviewer: str | None = None) -> list[int]:
@@ -77,7 +77,7 @@ def withdraw_truth(record: Record, id: str, reviewer: str, lease_seconds: float 
         current = (truths.c.id == id) & (truths.c.state == "current") & (truths.c.reviewer == reviewer)
         if not connection.execute(truths.update().where(current).values(state="withdrawn")).rowcount:
             return False
-        row = connection.execute(_shelved().where(answers.c.id == id)).one()
+        row = connection.execute(_with_bucket().where(answers.c.id == id)).one()
         note_corrections(connection, [row])
         latest = sql.select(sql.func.max(truths.c.arrival)).where(truths.c.id == id)
         if before := connection.scalar(latest.where(truths.c.state == "replaced")):
@@ -93,7 +93,7 @@ def withdraw_truth(record: Record, id: str, reviewer: str, lease_seconds: float 
 def recount(connection: sql.Connection, changes: Mapping[tuple[Any, ...], int]) -> None:
     """`changes` is by the key of `counts`."""
     if changes:
-        rows = [dict(zip(_SHELF, shelf, strict=True), answers=count) for shelf, count in changes.items()]
+        rows = [dict(zip(_BUCKET, bucket, strict=True), answers=count) for bucket, count in changes.items()]
         connection.execute(_RECOUNT, rows)
 
 
@@ -103,8 +103,8 @@ def note_corrections(connection: sql.Connection, rows: Sequence[Any]) -> None:
         connection.execute(changed.values(corrections=versions.c.corrections + 1))
 
 
-def _shelved() -> sql.Select[Any]:
-    return sql.select(*answers.c[("id", "reference", *_SHELF)])
+def _with_bucket() -> sql.Select[Any]:
+    return sql.select(*answers.c[("id", "reference", *_BUCKET)])
 
 
 def _answers_of(connection: sql.Connection, model: str, labels: Sequence[Label]) -> list[list[Any]]:
@@ -112,8 +112,8 @@ def _answers_of(connection: sql.Connection, model: str, labels: Sequence[Label])
     keys = [("reference", label.reference) if label.id is None else ("id", label.id) for label in labels]
     for name in ("id", "reference"):
         for some in chunks(list({key for by, key in keys if by == name})):
-            # The model is checked here. In the query it would tempt SQLite to read all of its shelves.
-            for row in connection.execute(_shelved().where(answers.c[name].in_(some))):
+            # The model is checked here. In the query it would tempt SQLite to read all of its buckets.
+            for row in connection.execute(_with_bucket().where(answers.c[name].in_(some))):
                 if row.model == model:
                     found[name, getattr(row, name)].append(row)
     return [found[key] for key in keys]
@@ -141,7 +141,7 @@ def _store(
 
 
 def _move(connection: sql.Connection, rows: Sequence[Any], labelled: bool) -> None:
-    """To the other shelf."""
+    """To the other bucket."""
     changes = Counter[tuple[Any, ...]]()
     for some in chunks(rows):
         ids, plain = [row.id for row in some], [row.id for row in some if not row.audit]

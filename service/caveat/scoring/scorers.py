@@ -36,7 +36,7 @@ class Scorer:
 
 
 def local_scorer(model: str, device: Any, threads: int | None) -> Scorer:
-    from caveat.predictor import Predictor
+    from caveat.engine.predictor import Predictor
 
     predictor = Predictor(read_bundle(find_bundle(model)), device, threads)
     spec = predictor.manifest

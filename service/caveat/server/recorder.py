@@ -17,9 +17,9 @@ import orjson
 from prometheus_client import Metric
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 
+from caveat.engine.predictor import Predictor
 from caveat.errors import RecordError, RecordUnavailableError
 from caveat.inputs.image import from_base64
-from caveat.predictor import Predictor
 from caveat.record.buffer import Buffer
 from caveat.record.database import Record
 from caveat.record.entries import InputKind, NewAnswer, Retention
@@ -32,7 +32,7 @@ from caveat.tasks.options import OPTIONS, Options
 from caveat.tasks.results import Interval, MapSummary, Result, plain
 
 T = TypeVar("T")
-# Most of them sleep, while other replicas answer a roll call.
+# Most of them sleep, while other replicas flush their buffers.
 _THREADS = 32
 _KEPT_OPTIONS = [name for name in OPTIONS if name not in ("maps", "map_size")]
 

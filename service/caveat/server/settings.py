@@ -8,9 +8,9 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, ByteSize, Field, PositiveInt, SecretStr, ValidationError, field_validator
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
+from caveat.engine.runtime import Device
 from caveat.errors import CaveatError, first_problem
 from caveat.inputs import MAX_PIXELS
-from caveat.runtime import Device
 
 MIB = 2**20
 Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False)]

@@ -1,8 +1,8 @@
 import pytest
 import torch
 
-from caveat_training.data.depth_views import Frames
 from caveat_training.fit.depth import fit_depth
+from caveat_training.fit.depth_views import Frames
 from caveat_training.fit.run import Run
 from caveat_training.losses.nig import NIGLoss
 from caveat_training.networks.depth import DepthNetwork

@@ -5,10 +5,10 @@ import torch
 from torch import nn
 
 from caveat import CaveatError, DeviceError
+from caveat.job import Job
 from caveat_training.fit import run as run_module
 from caveat_training.fit.run import Run, choose_device
 from caveat_training.fit.trainer import Problem, Schedule, adamw, fit, shuffled
-from caveat_training.job import Job
 
 SCHEDULE = Schedule(12, adamw(0.1), averaging=0.5)
 

@@ -6,10 +6,10 @@ from click.testing import CliRunner
 
 import caveat
 from caveat.bundle.manifest import Origin
+from caveat.cli.train.depth import depth
+from caveat.datasets.examples import Examples
 from caveat.errors import CaveatError
-from caveat_training.commands.train_depth import depth
-from caveat_training.data.examples import Examples
-from caveat_training.job import Job
+from caveat.job import Job
 from caveat_training.recipes.depth import _split
 from tests import rooms, tiny
 

@@ -9,8 +9,8 @@ from PIL import Image
 
 import caveat
 from caveat.bundle import read_bundle
-from caveat.runtime import Runtime
-from caveat_training.commands.train_images import images
+from caveat.cli.train.images import images
+from caveat.engine.runtime import Runtime
 from caveat_training.recipes import images as recipe
 
 COLOURS = {"red": (200, 40, 40), "green": (40, 200, 40), "blue": (40, 40, 200)}

@@ -10,10 +10,10 @@ import caveat
 from benchmarks import cross_fitted
 from caveat import CaveatError
 from caveat.bundle.manifest import Origin
-from caveat.network import Network
-from caveat_training.data.splits import cross_fit
-from caveat_training.data.tables.copies import originals
-from caveat_training.job import Job
+from caveat.datasets.splits import cross_fit
+from caveat.datasets.tables.copies import originals
+from caveat.engine.network import Network
+from caveat.job import Job
 from caveat_training.networks.tables.strangeness import Extremes
 from caveat_training.recipes.tables import splits as table_splits
 from caveat_training.recipes.tables.options import TableOptions

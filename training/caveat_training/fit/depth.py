@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from caveat.bundle.manifest import Target
-from caveat_training.data.depth_views import Frames
+from caveat_training.fit.depth_views import Frames
 from caveat_training.fit.muon import Muon
 from caveat_training.fit.run import Run
 from caveat_training.fit.trainer import Problem, Schedule, Tensors, adamw, fit

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import logsigmoid, softplus
 
-from caveat_training.data.splits import Split
+from caveat.datasets.splits import Split
 from caveat_training.fit.run import Run
 from caveat_training.fit.wenn import WennSettings, fit_wenn
 from caveat_training.losses.dirichlet import OUTLIER_WEIGHT, Objective

@@ -11,8 +11,8 @@ import torch
 
 from caveat.errors import CaveatError, DeviceError
 from caveat.files.writing import replacing
-from caveat_training.job import Job
-from caveat_training.progress import say
+from caveat.job import Job
+from caveat.progress import say
 
 SECONDS_BETWEEN_CHECKPOINTS = 10
 

@@ -11,8 +11,8 @@ from torch import Tensor, nn
 from torch.optim.swa_utils import get_ema_multi_avg_fn
 
 from caveat.errors import CaveatError
+from caveat.progress import progress
 from caveat_training.fit.run import Run
-from caveat_training.progress import progress
 
 Tensors = Sequence[Tensor]
 

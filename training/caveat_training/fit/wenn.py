@@ -10,8 +10,8 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
+from caveat.progress import progress
 from caveat_training.losses.dirichlet import BELIEF, OUTLIER_WEIGHT, Objective
-from caveat_training.progress import progress
 
 _PENALTY_WEIGHT = 10.0  # Gulrajani and others, 2017
 _FIRST_BATCHES = 16

@@ -11,28 +11,28 @@ from onnx import helper
 from caveat.arrays import Flags, Floats
 from caveat.bundle import Bundle
 from caveat.bundle.manifest import ModelSpec, Tensors
+from caveat.calibration.calibrate import calibration_answers
+from caveat.calibration.finish import calibrated_bundle, measure_and_publish
+from caveat.calibration.fit_ood import Length, Mahalanobis, Neighbours, PartRecipe, fit_ood
+from caveat.datasets.examples import Examples, Lazy
+from caveat.datasets.load import DataOptions, load_labelled
+from caveat.datasets.splits import Split, split
+from caveat.datasets.tables.layout import Layout, typical_row
+from caveat.datasets.tables.schema import bounded_target
+from caveat.datasets.tables.timeline import time_feature
+from caveat.engine.network import RAW, Network
+from caveat.engine.runtime import INPUT
 from caveat.errors import BundleError, CaveatError
+from caveat.evaluation.assessment import assess, assess_cross_validated
+from caveat.evaluation.observe import observe
 from caveat.inputs.columns import feature_columns
-from caveat.network import RAW, Network
 from caveat.ood.score import HIGHEST_SCORE
-from caveat.runtime import INPUT
-from caveat_training.calibration.calibrate import calibration_answers
-from caveat_training.calibration.fit_ood import Length, Mahalanobis, Neighbours, PartRecipe, fit_ood
-from caveat_training.calibration.observe import observe
-from caveat_training.data.examples import Examples, Lazy
-from caveat_training.data.load import DataOptions, load_labelled
-from caveat_training.data.splits import Split, split
-from caveat_training.data.tables.layout import Layout, typical_row
-from caveat_training.data.tables.schema import bounded_target
-from caveat_training.data.tables.timeline import time_feature
-from caveat_training.evaluate.assessment import assess, assess_cross_validated
-from caveat_training.finish import calibrated_bundle, measure_and_publish
+from caveat.progress import say
 from caveat_training.importers.checks import agreement, check_order, check_unseen, require_answers
 from caveat_training.importers.graph import FLOAT, Graph
 from caveat_training.importers.heads import Seen, label_head, number_head, outside
 from caveat_training.importers.onnx_file import open_session
 from caveat_training.importers.source import FEATURES, SCORES, ConversionError, Converted, Given, blaming
-from caveat_training.progress import say
 from caveat_training.recipes.tables.splits import lone_values, split_table
 
 # The share of DATA that the head and the OOD score are fitted to, and the most examples. Widths need more.

@@ -9,9 +9,9 @@ import scipy
 from caveat.arrays import Array, Flags, Floats, Integers
 from caveat.errors import CaveatError
 from caveat.inputs.cells import quoted
+from caveat.progress import some, warn
 from caveat_training.importers.labels import better_order
 from caveat_training.importers.source import ConversionError, Converted
-from caveat_training.progress import some, warn
 
 LEAST_AGREEMENT = 0.998
 # Two numbers agree within this share of the one's size, or of the spread of all.

@@ -12,7 +12,7 @@ import onnx
 from onnx import TensorProto, helper, numpy_helper
 
 from caveat.arrays import Array
-from caveat.runtime import INPUT
+from caveat.engine.runtime import INPUT
 from caveat_training.importers.source import blaming
 
 OLDEST_OPSET, OPSET, ML = 13, 18, "ai.onnx.ml"

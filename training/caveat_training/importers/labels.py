@@ -8,12 +8,12 @@ import numpy as np
 import scipy
 
 from caveat.arrays import Floats, Integers
+from caveat.datasets.examples import Examples
 from caveat.errors import CaveatError
 from caveat.inputs.categories import Categories
 from caveat.inputs.cells import number_readings, quoted, read_text
-from caveat_training.data.examples import Examples
+from caveat.progress import say, some
 from caveat_training.importers.source import Given
-from caveat_training.progress import say, some
 
 # In standard errors.
 _CLEAR_LEAD = 4

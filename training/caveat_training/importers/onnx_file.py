@@ -14,12 +14,12 @@ from google.protobuf.message import Message
 from onnx import helper
 
 from caveat.arrays import Array
+from caveat.engine.runtime import CPU
 from caveat.errors import CaveatError
 from caveat.inputs.cells import quoted
-from caveat.runtime import CPU
+from caveat.progress import say
 from caveat_training.importers.graph import ML, OLDEST_OPSET, Graph
 from caveat_training.importers.source import ConversionError, blaming
-from caveat_training.progress import say
 
 Feed = Mapping[str, Array]
 # ONNX Runtime's own operators need no outside code, but for the one that loads a compiled model from a file.

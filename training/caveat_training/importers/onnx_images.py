@@ -8,16 +8,16 @@ import onnx
 
 from caveat.arrays import Array, Pixels
 from caveat.bundle.schema import ImageInput
+from caveat.datasets.examples import Examples
+from caveat.datasets.images import read_images
+from caveat.engine.runtime import INPUT
 from caveat.errors import CaveatError
 from caveat.inputs import ImageEncoder
-from caveat.runtime import INPUT
-from caveat_training.data.examples import Examples
-from caveat_training.data.images import read_images
+from caveat.progress import progress, say, warn
 from caveat_training.importers.graph import FLOAT, Graph
 from caveat_training.importers.labels import match_labels
 from caveat_training.importers.onnx_file import Input, OnnxFile, open_session
 from caveat_training.importers.source import FEATURES, SCORES, ConversionError, Converted, Given
-from caveat_training.progress import progress, say, warn
 
 _SAMPLE, _BATCH = 96, 16
 _LAYERS = ("Gemm", "MatMul", "Conv")

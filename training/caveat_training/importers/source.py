@@ -9,11 +9,11 @@ from pydantic import JsonValue
 
 from caveat.arrays import Array
 from caveat.bundle.schema import Input
+from caveat.datasets.examples import Examples
+from caveat.datasets.tables.training import TrainingTable
 from caveat.errors import CaveatError
 from caveat.files import Reading
-from caveat_training.data.examples import Examples
-from caveat_training.data.tables.training import TrainingTable
-from caveat_training.job import Job
+from caveat.job import Job
 
 SCORES, FEATURES = "scores", "features"
 

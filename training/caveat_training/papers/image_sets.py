@@ -12,9 +12,9 @@ from scipy.io import loadmat
 
 from caveat.arrays import Array, Integers, Pixels
 from caveat.bundle.schema import ImageInput
+from caveat.datasets.images import read_images
 from caveat.errors import CaveatError
 from caveat.inputs import ImageEncoder
-from caveat_training.data.images import read_images
 from caveat_training.papers.setup import Setup
 
 Part = Literal["train", "test"]

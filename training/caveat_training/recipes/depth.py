@@ -11,27 +11,27 @@ from pydantic import JsonValue
 from caveat.bundle import Bundle
 from caveat.bundle.manifest import ModelSpec
 from caveat.bundle.schema import ImageInput
+from caveat.calibration.finish import finish
+from caveat.calibration.fit_ood import Mahalanobis, PartRecipe, Vacuity
+from caveat.datasets.depth import read_depth
+from caveat.datasets.depth_camera import site_camera, trained_camera
+from caveat.datasets.examples import Examples
+from caveat.datasets.known import noting_examples
+from caveat.datasets.splits import Split, split
+from caveat.engine.network import RAW
 from caveat.files.depth_maps import MILLIMETRES
 from caveat.inputs import ImageEncoder
-from caveat.network import RAW
-from caveat_training.calibration.fit_ood import Mahalanobis, PartRecipe, Vacuity
-from caveat_training.data.depth import read_depth
-from caveat_training.data.depth_camera import site_camera, trained_camera
-from caveat_training.data.depth_views import Frames
-from caveat_training.data.examples import Examples
-from caveat_training.data.known import noting_examples
-from caveat_training.data.splits import Split, split
+from caveat.job import Job
+from caveat.progress import say
 from caveat_training.export import check_parity, export
-from caveat_training.finish import finish
 from caveat_training.fit.depth import depth_target, fit_depth
+from caveat_training.fit.depth_views import Frames
 from caveat_training.fit.run import Run
-from caveat_training.job import Job
 from caveat_training.losses.methods import REGRESSION_METHODS, regulariser_weights
 from caveat_training.losses.nig import NIGLoss
 from caveat_training.networks.depth import DepthNetwork
 from caveat_training.networks.pretrained import DEFAULT_BACKBONE, Pretrained
 from caveat_training.networks.unet import UNet
-from caveat_training.progress import say
 from caveat_training.quantise import quantise
 from caveat_training.recipes.start import GENTLE, Start
 

@@ -10,12 +10,12 @@ import torch
 from torch import Tensor
 
 from caveat.arrays import Integers, Pixels
-from caveat.runtime import Runtime
+from caveat.engine.runtime import Runtime
+from caveat.progress import progress, say
 from caveat_training.export import export
 from caveat_training.fit.run import Run
 from caveat_training.networks.pretrained import Pretrained
 from caveat_training.networks.served import Summary
-from caveat_training.progress import progress, say
 from caveat_training.quantise import quantise
 
 _SAMPLE = 8

@@ -8,13 +8,13 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from caveat.progress import say
 from caveat_training.fit.run import Run
 from caveat_training.fit.trainer import Problem, Tensors, fit
 from caveat_training.fit.wenn import fit_wenn
 from caveat_training.losses.dirichlet import OUTLIER_WEIGHT, Objective
 from caveat_training.losses.distillation import belief_gap, feature_gap
 from caveat_training.networks.classifiers import Pupil, StagedClassifier
-from caveat_training.progress import say
 from caveat_training.recipes.image_plans import Plan, Rows
 
 _WGAN_BATCH = 64

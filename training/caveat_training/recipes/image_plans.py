@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from caveat.arrays import Array, Integers, Pixels
-from caveat_training.calibration.fit_ood import Mahalanobis, PartRecipe, Vacuity
+from caveat.calibration.fit_ood import Mahalanobis, PartRecipe, Vacuity
 from caveat_training.export import chain, export
 from caveat_training.fit.augment import jitter
 from caveat_training.fit.muon import ConvolutionMuon

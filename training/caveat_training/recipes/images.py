@@ -11,18 +11,18 @@ from caveat.arrays import Pixels
 from caveat.bundle import Bundle
 from caveat.bundle.manifest import ModelSpec
 from caveat.bundle.schema import ImageInput
+from caveat.calibration.finish import finish
+from caveat.datasets.examples import Examples, Lazy
+from caveat.datasets.images import ImageSet, cache_pixels, read_images
+from caveat.datasets.known import noting_examples
+from caveat.datasets.splits import split
 from caveat.errors import CaveatError
-from caveat_training.data.examples import Examples, Lazy
-from caveat_training.data.images import ImageSet, cache_pixels, read_images
-from caveat_training.data.known import noting_examples
-from caveat_training.data.splits import split
-from caveat_training.finish import finish
+from caveat.job import Job
+from caveat.progress import say, some
 from caveat_training.fit.run import Run
-from caveat_training.job import Job
 from caveat_training.losses.dirichlet import BELIEF, OBJECTIVES
 from caveat_training.networks.classifiers import NETWORKS
 from caveat_training.networks.pretrained import DEFAULT_BACKBONE, Pretrained
-from caveat_training.progress import say, some
 from caveat_training.recipes.image_features import Extractor
 from caveat_training.recipes.image_fits import Taught, fit_enn, fit_wgan
 from caveat_training.recipes.image_plans import Plan, Rows, from_scratch, on_features

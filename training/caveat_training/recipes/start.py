@@ -13,10 +13,10 @@ from torch import Tensor, nn
 from caveat.bundle import Bundle
 from caveat.errors import CaveatError
 from caveat.inputs.cells import quoted
-from caveat_training.job import Job
+from caveat.job import Job
+from caveat.progress import say, some, warn
 from caveat_training.networks.pretrained import Pretrained
 from caveat_training.networks.sentences import SentenceEncoder
-from caveat_training.progress import say, some, warn
 
 Weights = dict[str, Tensor]
 

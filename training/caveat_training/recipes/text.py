@@ -14,25 +14,25 @@ from caveat.arrays import Array, Integers
 from caveat.bundle import Bundle
 from caveat.bundle.manifest import ModelSpec
 from caveat.bundle.schema import TextInput
+from caveat.calibration.finish import finish
+from caveat.calibration.fit_ood import Mahalanobis, Vacuity
+from caveat.datasets.examples import Examples, Lazy
+from caveat.datasets.known import noting_examples
+from caveat.datasets.load import DataOptions, load_labelled, load_unlabelled
+from caveat.datasets.splits import split
+from caveat.datasets.tables.texts import TextTable, tokenised
+from caveat.engine.token_runtime import TokenRuntime
 from caveat.files import Reading
 from caveat.inputs import TextEncoder
 from caveat.inputs.batch import NO_TOKEN
 from caveat.inputs.text import TOKENIZER
-from caveat.token_runtime import TokenRuntime
-from caveat_training.calibration.fit_ood import Mahalanobis, Vacuity
-from caveat_training.data.examples import Examples, Lazy
-from caveat_training.data.known import noting_examples
-from caveat_training.data.load import DataOptions, load_labelled, load_unlabelled
-from caveat_training.data.splits import split
-from caveat_training.data.tables.texts import TextTable, tokenised
+from caveat.job import Job
+from caveat.progress import say, warn
 from caveat_training.export import export
-from caveat_training.finish import finish
 from caveat_training.fit.run import Run
-from caveat_training.job import Job
 from caveat_training.losses.dirichlet import BELIEF
 from caveat_training.networks.pretrained import DEFAULT_ENCODER
 from caveat_training.networks.sentences import SentenceEncoder
-from caveat_training.progress import say, warn
 from caveat_training.quantise import quantise
 from caveat_training.recipes.image_features import checkpointed_features
 from caveat_training.recipes.image_fits import fit_enn, fit_wgan

@@ -9,8 +9,8 @@ from urllib.parse import parse_qsl
 
 import orjson
 
+from caveat.engine.predictor import Predictor
 from caveat.errors import InputError
-from caveat.predictor import Predictor
 from caveat.record.entries import read_reference, read_references
 from caveat.server.batching.queued import Render
 from caveat.server.replies import Refusal, Reply, error_reply

@@ -6,7 +6,7 @@ from pydantic import BaseModel, Field
 
 from caveat.bundle.manifest import Camera, Coverage, Segments, TaskName
 from caveat.bundle.schema import Input
-from caveat.predictor import Predictor
+from caveat.engine.predictor import Predictor
 from caveat.server.models.example import example_input
 from caveat.server.settings import Limits, Settings
 

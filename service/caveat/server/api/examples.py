@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from copy import deepcopy
 from typing import Any
 
-from caveat.predictor import Predictor
+from caveat.engine.predictor import Predictor
 from caveat.server.api.oip.inputs import input_metadata
 from caveat.server.models.example import example_input
 

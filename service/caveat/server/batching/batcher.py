@@ -4,8 +4,8 @@ import asyncio
 from concurrent.futures import ThreadPoolExecutor
 from time import perf_counter
 
-from caveat.predictor import Predictor
-from caveat.runtime import CPU, usable_cores
+from caveat.engine.predictor import Predictor
+from caveat.engine.runtime import CPU, usable_cores
 from caveat.server.batching.decoding import Decoder, response_bytes
 from caveat.server.batching.pace import Pace
 from caveat.server.batching.queued import Outcome, QueuedCall, drop_frames

@@ -7,10 +7,10 @@ from typing import Any
 
 from PIL.Image import Image
 
+from caveat.engine.predictor import Predictor
 from caveat.inputs import Batch, ImageEncoder
 from caveat.inputs.bare_png import THUMBNAIL_PIXELS
 from caveat.inputs.pixels import Fitted, fit_image, full_size
-from caveat.predictor import Predictor
 from caveat.server.batching.queued import QueuedCall
 from caveat.server.budget import PixelBudget
 from caveat.server.replies import CLIENT_LEFT, Refusal

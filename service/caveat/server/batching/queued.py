@@ -4,8 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from caveat.engine.predictor import Predictor
 from caveat.inputs import Batch
-from caveat.predictor import Predictor
 from caveat.server.replies import Reply
 from caveat.server.request import HttpRequest
 from caveat.tasks import Options

@@ -11,9 +11,9 @@ from collections.abc import Callable
 from queue import SimpleQueue
 from time import perf_counter, thread_time
 
+from caveat.engine.predictor import Predictor
 from caveat.errors import LimitError
 from caveat.inputs import Batch
-from caveat.predictor import Predictor
 from caveat.server.batching.decoding import Decoder
 from caveat.server.batching.pace import Pace
 from caveat.server.batching.queued import Outcome, QueuedCall

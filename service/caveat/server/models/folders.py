@@ -9,8 +9,8 @@ from pathlib import Path
 
 from caveat.bundle import MANIFEST, Bundle, read_bundle
 from caveat.bundle.folder import HASHED_FILES
+from caveat.engine.predictor import Predictor
 from caveat.errors import BundleError, CaveatError, DeviceError, InputError
-from caveat.predictor import Predictor
 from caveat.server.models.example import example_input
 from caveat.server.settings import Settings
 

@@ -5,8 +5,8 @@ import logging
 import re
 
 from caveat.bundle import find_bundle, shipped_folder
+from caveat.engine.predictor import Predictor
 from caveat.errors import BundleError, InputError
-from caveat.predictor import Predictor
 from caveat.server.batching.batcher import Batcher
 from caveat.server.budget import PixelBudget
 from caveat.server.models.folders import Changes, Folders

@@ -8,8 +8,8 @@ from contextlib import suppress
 from prometheus_client import Metric
 from prometheus_client.core import GaugeMetricFamily
 
+from caveat.engine.predictor import Predictor
 from caveat.errors import RecordError
-from caveat.predictor import Predictor
 from caveat.record.database import Record
 from caveat.record.promises import Auditor, LivePromises
 

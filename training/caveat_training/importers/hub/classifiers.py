@@ -10,18 +10,18 @@ from torch import Tensor, nn
 
 from caveat.arrays import Array
 from caveat.bundle.schema import TextInput
+from caveat.datasets.examples import Examples
+from caveat.datasets.images import read_images
+from caveat.datasets.tables.texts import read_texts, tokenised
 from caveat.errors import CaveatError
 from caveat.inputs import ImageEncoder, TextEncoder
 from caveat.inputs.text import TOKENIZER
-from caveat_training.data.examples import Examples
-from caveat_training.data.images import read_images
-from caveat_training.data.tables.texts import read_texts, tokenised
+from caveat.progress import progress, say, some
 from caveat_training.export import export
 from caveat_training.importers.hub.pixels import Preprocessing
 from caveat_training.importers.labels import match_labels
 from caveat_training.importers.source import FEATURES, SCORES, ConversionError, Converted, Given, blaming
 from caveat_training.networks.sentences import load_tokenizer, longest_input
-from caveat_training.progress import progress, say, some
 
 _LIBRARY = "Hugging Face"
 _TOKENS_IN_A_BATCH, _IMAGES_IN_A_BATCH = 1024, 4

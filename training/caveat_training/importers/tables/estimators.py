@@ -15,6 +15,7 @@ import xgboost
 from sklearn import base, compose, ensemble, exceptions, frozen, impute, pipeline, preprocessing, tree
 
 from caveat.arrays import Array
+from caveat.progress import warn
 from caveat_training.export_trees import Tree
 from caveat_training.importers.labels import match_labels
 from caveat_training.importers.source import ConversionError, Converted, Given, blaming
@@ -33,7 +34,6 @@ from caveat_training.importers.tables.steps import (
     title,
     within,
 )
-from caveat_training.progress import warn
 
 # Each step is checked on this many rows, and the whole on all.
 _CHECKED_ROWS = 3000

@@ -11,15 +11,15 @@ from typing import Any, Self
 import numpy as np
 
 from caveat.bundle.schema import CategoryFeature, Feature, TableInput
+from caveat.datasets.tables.columns import Column, ColumnType, data_rows, guess_type
+from caveat.datasets.tables.schema import fit_feature
+from caveat.datasets.tables.training import Roles, TrainingTable, looks_like_id, read_training_table
 from caveat.errors import CaveatError
 from caveat.files import Table
 from caveat.inputs.categories import Categories
 from caveat.inputs.cells import is_missing, number_readings, quoted, read_text, whole_form
-from caveat_training.data.tables.columns import Column, ColumnType, data_rows, guess_type
-from caveat_training.data.tables.schema import fit_feature
-from caveat_training.data.tables.training import Roles, TrainingTable, looks_like_id, read_training_table
+from caveat.progress import say, some, warn
 from caveat_training.importers.source import ConversionError, Given
-from caveat_training.progress import say, some, warn
 
 Known = Mapping[str, Sequence[Any] | None]
 """For each column that a model takes: the categories that it knows, () for a number, or None if it does not say."""

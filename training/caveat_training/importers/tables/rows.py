@@ -10,9 +10,9 @@ import numpy as np
 import pandas as pd
 
 from caveat.arrays import Array, Floats, Integers
+from caveat.datasets.examples import Examples
+from caveat.engine.runtime import INPUT
 from caveat.inputs import TableEncoder
-from caveat.runtime import INPUT
-from caveat_training.data.examples import Examples
 from caveat_training.importers.graph import DOUBLE, INT64, Graph
 from caveat_training.importers.onnx_file import open_session
 from caveat_training.importers.source import SCORES, Converted

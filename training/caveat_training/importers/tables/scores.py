@@ -6,15 +6,15 @@ from dataclasses import replace
 import numpy as np
 
 from caveat.arrays import Floats
+from caveat.datasets.tables.training import TrainingTable, read_training_table
 from caveat.errors import CaveatError
 from caveat.files.header import name_key
 from caveat.inputs.cells import quoted
-from caveat_training.data.tables.training import TrainingTable, read_training_table
+from caveat.progress import say, some
 from caveat_training.importers.labels import in_order, match_labels
 from caveat_training.importers.source import Converted, Given
 from caveat_training.importers.tables.reading import Data, Header, roles_for
 from caveat_training.importers.tables.rows import Rows
-from caveat_training.progress import say, some
 
 # Scores that were rounded, or that leave out a rare label, do not quite sum to 1.
 _SUM_TOLERANCE = 0.1

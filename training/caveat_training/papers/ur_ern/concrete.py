@@ -9,11 +9,11 @@ import numpy as np
 import caveat
 from caveat.arrays import Floats
 from caveat.bundle.manifest import Origin
-from caveat_training.data.tables.training import Roles, read_training_table
-from caveat_training.job import Job
+from caveat.datasets.tables.training import Roles, read_training_table
+from caveat.job import Job
+from caveat.progress import progress
 from caveat_training.papers.setup import Setup, Table
 from caveat_training.papers.ur_ern.uci_data import load, mean_and_error
-from caveat_training.progress import progress
 from caveat_training.recipes.tables.options import TableOptions
 from caveat_training.recipes.tables.recipe import train_table
 

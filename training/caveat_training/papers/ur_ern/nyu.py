@@ -10,9 +10,9 @@ from scipy.io import loadmat
 
 from caveat.arrays import Array, Pixels
 from caveat.bundle.schema import ImageInput
+from caveat.datasets.depth import read_depth
+from caveat.datasets.examples import Examples, Lazy
 from caveat.inputs import ImageEncoder
-from caveat_training.data.depth import read_depth
-from caveat_training.data.examples import Examples, Lazy
 from caveat_training.papers.image_sets import read_photos, reading
 from caveat_training.papers.setup import Setup
 

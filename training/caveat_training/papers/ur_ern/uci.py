@@ -13,14 +13,14 @@ import torch
 from caveat.arrays import Integers
 from caveat.bundle.manifest import Origin
 from caveat.bundle.schema import TableInput
+from caveat.datasets.splits import Split
+from caveat.evaluation.metrics import rmse, student_nll
 from caveat.inputs import TableEncoder
+from caveat.job import Job
+from caveat.progress import progress, say
 from caveat.tasks.regression import Regression
-from caveat_training.data.splits import Split
-from caveat_training.evaluate.metrics import rmse, student_nll
-from caveat_training.job import Job
 from caveat_training.papers.setup import Setup, Table
 from caveat_training.papers.ur_ern.uci_data import Benchmark, load, mean_and_error
-from caveat_training.progress import progress, say
 from caveat_training.recipes.tables.options import TableOptions
 from caveat_training.recipes.tables.recipe import prepare
 from caveat_training.recipes.tables.splits import MOST_ROWS_CROSS_FITTED, split_table

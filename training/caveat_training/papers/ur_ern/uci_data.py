@@ -6,10 +6,10 @@ import numpy as np
 import orjson
 
 from caveat.arrays import Floats, Integers
+from caveat.datasets.tables.columns import Column, data_rows, read_columns
+from caveat.datasets.tables.training import TrainingTable
 from caveat.errors import CaveatError
 from caveat.files import Table
-from caveat_training.data.tables.columns import Column, data_rows, read_columns
-from caveat_training.data.tables.training import TrainingTable
 from caveat_training.papers.setup import Setup
 
 OFFICIAL_FOLDERS = {

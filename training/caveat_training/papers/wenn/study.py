@@ -9,6 +9,7 @@ import numpy as np
 from torch import Tensor, nn
 from torch.nn import functional
 
+from caveat.progress import say, warn
 from caveat_training.fit.muon import ConvolutionMuon
 from caveat_training.fit.trainer import Problem, Schedule, adamw, fit
 from caveat_training.fit.wenn import WennSettings, fit_wenn
@@ -22,7 +23,6 @@ from caveat_training.papers.wenn.baselines import BASELINES
 from caveat_training.papers.wenn.corpus import DESIGNS, Corpus
 from caveat_training.papers.wenn.detectors import Detector, ensemble, mc_dropout, odin
 from caveat_training.papers.wenn.published import find_published, make_softmax, read_published, their_resnet20
-from caveat_training.progress import say, warn
 
 _SNAPSHOTS = 10
 

@@ -10,9 +10,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from caveat.datasets.splits import Split
 from caveat.heads.amounts import OUTLINE_WIDTH
 from caveat.heads.niw import raw_width
-from caveat_training.data.splits import Split
 from caveat_training.fit.ensemble_muon import EnsembleMuon
 from caveat_training.fit.run import Run
 from caveat_training.fit.trainer import Problem, Schedule, Tensors, adamw, fit, shuffled

@@ -13,30 +13,31 @@ from caveat.arrays import Flags, Integers
 from caveat.bundle import Bundle
 from caveat.bundle.manifest import ModelSpec, Target
 from caveat.bundle.schema import TableInput
+from caveat.calibration.cross_fit import OutOfFold
+from caveat.calibration.finish import calibrated_bundle, finish, measure_and_publish
+from caveat.calibration.fit_ood import Length, Neighbours, PartRecipe, Vacuity
+from caveat.datasets.examples import Examples
+from caveat.datasets.known import noting_examples
+from caveat.datasets.splits import Split
+from caveat.datasets.tables.columns import Column
+from caveat.datasets.tables.labelled import read_examples
+from caveat.datasets.tables.layout import Layout, typical_row
+from caveat.datasets.tables.limits import winsorised
+from caveat.datasets.tables.outliers import Outliers, read_outliers
+from caveat.datasets.tables.schema import bounded_target, fit_feature, refit_feature
+from caveat.datasets.tables.training import TrainingTable
+from caveat.engine.network import Network
 from caveat.errors import CaveatError
+from caveat.evaluation.assessment import assess, assess_cross_validated
 from caveat.files import Reading
 from caveat.inputs import TableEncoder
 from caveat.inputs.categories import category_key
 from caveat.inputs.cells import quoted
 from caveat.inputs.features import FURTHEST
-from caveat.network import Network
-from caveat_training.calibration.cross_fit import OutOfFold
-from caveat_training.calibration.fit_ood import Length, Neighbours, PartRecipe, Vacuity
-from caveat_training.data.examples import Examples
-from caveat_training.data.known import noting_examples
-from caveat_training.data.splits import Split
-from caveat_training.data.tables.columns import Column
-from caveat_training.data.tables.labelled import read_examples
-from caveat_training.data.tables.layout import Layout, typical_row
-from caveat_training.data.tables.limits import tamed
-from caveat_training.data.tables.outliers import Outliers, read_outliers
-from caveat_training.data.tables.schema import bounded_target, fit_feature, refit_feature
-from caveat_training.data.tables.training import TrainingTable
-from caveat_training.evaluate.assessment import assess, assess_cross_validated
-from caveat_training.finish import calibrated_bundle, finish, measure_and_publish
+from caveat.job import Job
+from caveat.progress import say, warn
 from caveat_training.fit.gates import fit_gates, fit_rejecters
 from caveat_training.fit.run import Run
-from caveat_training.job import Job
 from caveat_training.losses.dirichlet import OBJECTIVES
 from caveat_training.losses.methods import REGRESSION_METHODS
 from caveat_training.networks.mlp import joined
@@ -44,7 +45,6 @@ from caveat_training.networks.tables.labels import LabelBlend
 from caveat_training.networks.tables.numbers import NumberBlend
 from caveat_training.networks.tables.served import Blend, ServedTable, within
 from caveat_training.networks.tables.strangeness import Extremes
-from caveat_training.progress import say, warn
 from caveat_training.recipes.tables.fits import Fold, TableFit
 from caveat_training.recipes.tables.graph import TableModel
 from caveat_training.recipes.tables.options import LABEL_METHODS, TABLE_BETA, TableOptions
@@ -109,7 +109,7 @@ class Prepared:
         return folds, LabelBlend(weights, objective.evidence, wenn or bool(self.options.outliers), gates)
 
     def _numbers(self, fitting: TableFit) -> tuple[list[Fold], Blend]:
-        truths = tamed(np.array([column.values for column in self.table.targets], float).T)
+        truths = winsorised(np.array([column.values for column in self.table.targets], float).T)
         truths = (truths - [t.mean for t in self.spec.targets]) / [t.scale for t in self.spec.targets]
         folds = fitting.numbers(torch.tensor(truths.clip(-FURTHEST, FURTHEST), dtype=torch.float32))
         weights = torch.tensor([[fold.tree_weights] for fold in folds])

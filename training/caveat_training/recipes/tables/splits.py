@@ -7,12 +7,12 @@ from dataclasses import replace
 import numpy as np
 
 from caveat.arrays import Flags
-from caveat_training.data.splits import Split, cross_fit, split
-from caveat_training.data.tables.copies import originals
-from caveat_training.data.tables.timeline import moments
-from caveat_training.data.tables.training import TrainingTable
-from caveat_training.job import Job
-from caveat_training.progress import say
+from caveat.datasets.splits import Split, cross_fit, split
+from caveat.datasets.tables.copies import originals
+from caveat.datasets.tables.timeline import moments
+from caveat.datasets.tables.training import TrainingTable
+from caveat.job import Job
+from caveat.progress import say
 
 # Beyond this a split leaves thousands of rows to calibrate, and five models would add little but time.
 MOST_ROWS_CROSS_FITTED = 20_000

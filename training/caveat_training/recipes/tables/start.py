@@ -9,9 +9,9 @@ from torch import Tensor
 from caveat.bundle.manifest import ModelSpec
 from caveat.bundle.schema import CategoryFeature, TableInput
 from caveat.inputs.features import cell_encoder
-from caveat_training.job import Job
+from caveat.job import Job
+from caveat.progress import say, warn
 from caveat_training.networks.mlp import Encoding, Ensemble
-from caveat_training.progress import say, warn
 from caveat_training.recipes.start import Start, graph_weights
 from caveat_training.recipes.tables.options import TableOptions
 

@@ -8,8 +8,8 @@ from typing import Any
 import orjson
 from pydantic import ValidationError
 
+from caveat.engine.predictor import Predictor
 from caveat.errors import InputError, LimitError, first_problem
-from caveat.predictor import Predictor
 from caveat.record.entries import LONGEST_REFERENCE, read_references
 from caveat.server.api.calls import Call, Dialect, envelope
 from caveat.server.api.oip.inputs import read_inputs

@@ -1,0 +1,111 @@
+"""What `caveat calibrate` tells its user."""
+
+import math
+
+import numpy as np
+
+from caveat.bundle import Bundle
+from caveat.calibration.recalibrate import FOLDS, Recalibration
+from caveat.calibration.segments import pooling
+from caveat.datasets.examples import Examples
+from caveat.engine.predictor import Predictor
+from caveat.evaluation.wording import amount, asked, automation, figure_rows, page, percent, printable
+from caveat.ood.score import HIGHEST_SCORE
+from caveat.progress import some
+from caveat.promises import Promises
+from caveat.promises.conformal import examples_needed
+
+
+def summary(done: Recalibration) -> str:
+    """What changed, and the figures before and after."""
+    defaults, targets = done.bundle.manifest.defaults, done.bundle.manifest.targets
+    method = (
+        "The figures are of the latest fifth of the examples, answered by a calibration on the earlier ones. "
+        f"Time alone now makes no row unfamiliar, in {_named(tuple(done.timeline.passing))}."
+        if done.timeline
+        else f"The figures after are cross-validated in {FOLDS} folds: each example was answered by a calibration "
+        "that had not seen it."
+    )
+    said = [
+        *_corrections(done),
+        *pooling(done.bundle.manifest),
+        *(f'The column "{name}" now also knows {_named(new)}.' for name, new in done.categories.items()),
+        f"The promises are a coverage of {asked(defaults.confidence)} and at most "
+        f"{asked(defaults.false_alarm_rate)} false alarms. {method}",
+    ]
+    # With many classes the two would each list their own lowest, so those are left to `caveat evaluate`.
+    before, after = (
+        dict(figure_rows(found, targets, worst=0)) for found in (done.before, done.bundle.metrics)
+    )
+    figures = page(
+        said, [("", "before", "after"), *((title, before.get(title, "-"), after[title]) for title in after)]
+    )
+    return "\n\n".join([figures, *automation(done.bundle.manifest, done.bundle.metrics)])
+
+
+def accepts_nothing(predictor: Predictor) -> list[str]:
+    usual = predictor.default_options
+    if not usual.rule or usual.accept_share != 0:
+        return []
+    least = predictor.fitter.least_error(usual.rule, usual.false_alarm_rate)
+    return [
+        f"at a --max-error of {usual.max_error:g} no answer can be accepted, so all will go to a person. "
+        + (
+            f"The least that this model and its calibration data support is {least:g}"
+            if least
+            else "Add labelled data"
+        )
+    ]
+
+
+def cautions(bundle: Bundle, examples: Examples) -> list[str]:
+    """Where the new bundle keeps a promise only loosely, or at a price."""
+    manifest, promises, said = bundle.manifest, Promises.fit(bundle.manifest, bundle.arrays.examples), []
+    rate = manifest.defaults.false_alarm_rate
+    if promises.coverage.by_class:
+        each = examples_needed(manifest.defaults.confidence)
+        counts = map(len, promises.coverage.by_class)
+        if rare := [
+            f'"{label}" has {n}' for label, n in zip(manifest.labels, counts, strict=True) if n < each
+        ]:
+            said.append(
+                f"a class needs {each} examples for its own promise, but {some(rare)}. As it is, such a class "
+                "will be in every prediction set. Add examples, lower --confidence, or pass --coverage overall"
+            )
+    # A third of the groups go to fitting the OOD score.
+    enough = math.ceil(1.5 * examples_needed(1 - rate))
+    if examples.groups is not None and (count := len(np.unique(examples.groups))) < min(
+        enough, len(examples)
+    ):
+        said.append(
+            f"the examples form only {count} groups, so on new groups both promises are approximate and false "
+            f"alarms can be above {asked(rate)}. {enough} groups or more are better, even with fewer examples each"
+        )
+    if promises.false_alarms.p_values(np.array([HIGHEST_SCORE]))[0] > rate:
+        strangest = float((promises.false_alarms.scores == HIGHEST_SCORE).mean())
+        said.append(
+            f"{percent(strangest)} of the examples hold a category that is in "
+            f"no other, so new categories are usual here and nothing can be flagged at {asked(rate)}. "
+            "Add data, raise --false-alarm-rate, or train again without that column"
+        )
+    return [printable(caution) for caution in said]
+
+
+def _corrections(done: Recalibration) -> list[str]:
+    manifest = done.bundle.manifest
+    if not done.shift.any():
+        return (
+            ["No bias stands out from chance, so the predictions are unchanged."] if manifest.targets else []
+        )
+    if manifest.task == "depth":
+        return [f"Corrected a bias: every depth is multiplied by {math.exp(done.shift[0]):.3f}."]
+    moved = (
+        f"{t.name} by {'+' * bool(shift > 0)}{amount(shift, t.unit)}"
+        for t, shift in zip(manifest.targets, done.shift, strict=True)
+        if shift
+    )
+    return [f"Corrected a bias: predictions move, {', '.join(moved)}."]
+
+
+def _named(categories: tuple[str, ...]) -> str:
+    return some([f'"{category}"' for category in categories])

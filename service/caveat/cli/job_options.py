@@ -1,0 +1,169 @@
+"""The flags that several commands share."""
+
+import math
+import shlex
+from functools import wraps
+from pathlib import Path
+from typing import Any
+
+import click
+import pybase64
+from click.core import ParameterSource
+from pydantic import JsonValue
+
+from caveat.bundle import Bundle, check_destination
+from caveat.bundle.manifest import Defaults, Origin
+from caveat.bundle.schema import LONGEST_TEXT, ImageInput
+from caveat.cli.options import Command, option_flags
+from caveat.cli.start import start_option, warn_of_flags_not_kept, weights_of_another_method
+from caveat.errors import CaveatError, InputError
+from caveat.files.images import name_text
+from caveat.inputs import ImageEncoder
+from caveat.inputs.text import read_text_input
+from caveat.job import MOST_CLASSES_APART, Job
+
+
+class FiniteRange(click.FloatRange):
+    """NaN passes every comparison of click's own range."""
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        if not math.isfinite(number := super().convert(value, param, ctx)):
+            self.fail("must be a finite number", param, ctx)
+        return number
+
+
+WEIGHT = FiniteRange(min=0)
+EXISTING = click.Path(exists=True, path_type=Path)
+LARGEST_EXAMPLE = 2**18
+# They do not change the model, so they stay out of the recorded command and may differ when resuming.
+_UNRECORDED = {"out", "resume", "device", "credit", "description"}
+_TYPED_OR_INHERITED = (ParameterSource.COMMANDLINE, ParameterSource.DEFAULT_MAP)
+
+out_option = click.option(
+    "--out", type=click.Path(path_type=Path), required=True, help="The new bundle's folder."
+)
+coverage_option = click.option(
+    "--coverage",
+    type=click.Choice(["per-class", "overall"]),
+    help=f"Whether each class keeps the promise.  [default: per-class, up to {MOST_CLASSES_APART} classes]",
+)
+time_option = click.option(
+    "--time", metavar="COLUMN", help="The date or number that orders a table's rows, where time matters."
+)
+by_option = click.option(
+    "--by", metavar="COLUMN", help="A category or boolean feature: the promises are for each of its values."
+)
+lambda_option = click.option(
+    "--lambda", "evidence_weight", type=WEIGHT, help="λ, on the evidence regulariser."
+)
+lambda1_option = click.option(
+    "--lambda1",
+    "uncertainty_weight",
+    type=WEIGHT,
+    help="λ₁, on UR-ERN's uncertainty regulariser.  [default: λ]",
+)
+example_option = click.option(
+    "--example", type=EXISTING, help="A small image to keep in the bundle, for `/models` and the playground."
+)
+
+_TRAINING_OPTIONS = [
+    click.option("--epochs", type=click.IntRange(min=1), help="The most epochs.  [default: suits the data]"),
+    click.option("--device", type=click.Choice(["auto", "cpu", "cuda"]), default="auto"),
+    click.option("--resume", is_flag=True, help="Go on from where the same command was interrupted."),
+    start_option(),
+]
+_JOB_OPTIONS = [
+    out_option,
+    click.option(
+        "--seed", type=click.IntRange(0, 2**32), default=0, help="The same seed gives the same model."
+    ),
+    option_flags(defaults=dict(Defaults())),
+    click.option(
+        "--test", type=EXISTING, help="Data for the closing summary, so that none is held out for it."
+    ),
+    click.option("--credit", default="", help="Who made and labelled the data; kept in the manifest."),
+    click.option("--description", default="", help="One line on what the model is for; shown in `/models`."),
+]
+
+
+def job_options(command: Command) -> Command:
+    """Adds the flags of every `caveat train` command, and hands them over as one argument, `job`."""
+    decorated = untrained_job_options(command)
+    for option in reversed(_TRAINING_OPTIONS):
+        decorated = option(decorated)
+    return decorated
+
+
+def untrained_job_options(command: Command) -> Command:
+    """The same without the flags that steer training.
+
+    A command that also has `coverage_option` or `by_option` finds that in the job too.
+    """
+
+    @wraps(command)
+    def with_job(**given: Any) -> None:
+        given |= dict.fromkeys(weights_of_another_method())
+        origin = {name: given.pop(name) for name in ("seed", "credit", "description")}
+        defaults = given.pop("asked")
+        rest = {
+            name: given.pop(name, None)
+            for name in ("out", "epochs", "device", "resume", "test", "coverage", "by", "start")
+        }
+        rest["warm"] = rest["start"] is not None
+        check_destination(rest["out"])
+        warn_of_flags_not_kept()
+        if (test := rest["test"]) and any(isinstance(v, Path) and v.samefile(test) for v in given.values()):
+            raise CaveatError(
+                f"--test {test} is the training data; leave --test out to hold a part of it back"
+            )
+        command(
+            job=Job(
+                origin=Origin(command=recorded_command(), **origin), defaults=Defaults(**defaults), **rest
+            ),
+            **given,
+        )
+
+    decorated: Command = with_job
+    for option in reversed(_JOB_OPTIONS):
+        decorated = option(decorated)
+    return decorated
+
+
+def recorded_command() -> str:
+    """The running command for the manifest. Paths lose their folders, which say nothing on another machine."""
+    context = click.get_current_context()
+    words = context.command_path.split()
+    for parameter in context.command.params:
+        name = parameter.name or ""
+        if name in _UNRECORDED or context.get_parameter_source(name) not in _TYPED_OR_INHERITED:
+            continue
+        given = context.params[name]
+        given = given.name if isinstance(given, Bundle) else given
+        for value in given if isinstance(given, tuple) else [given]:
+            if isinstance(parameter, click.Option):
+                words.append(parameter.opts[0])
+            if isinstance(value, Path) or (isinstance(value, str) and Path(value).is_absolute()):
+                words.append(Path(value).resolve().name)
+            elif not isinstance(value, bool):
+                words.append(str(value))
+    return name_text(shlex.join(words))
+
+
+def text_example(text: str | None) -> dict[str, JsonValue] | None:
+    try:
+        return None if text is None else {"text": read_text_input(text, LONGEST_TEXT)}
+    except InputError as error:
+        raise CaveatError(f"--example {error.reason}") from None
+
+
+def image_example(file: Path | None) -> dict[str, JsonValue] | None:
+    """`ModelSpec.example` for the file of `example_option`."""
+    if file is None:
+        return None
+    if file.stat().st_size > LARGEST_EXAMPLE:
+        raise CaveatError(f"--example {file} is larger than {LARGEST_EXAMPLE // 1024} KiB: scale it down")
+    try:
+        ImageEncoder(ImageInput(height=1, width=1, channels=3)).read(file)
+    except InputError as error:
+        raise CaveatError(f"--example {file} {error.reason}") from None
+    return {"image": pybase64.b64encode_as_string(file.read_bytes())}

@@ -1,0 +1,104 @@
+"""`caveat train table`."""
+
+import shlex
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import click
+
+from caveat.bundle.manifest import TaskName
+from caveat.cli.job_options import (
+    EXISTING,
+    WEIGHT,
+    by_option,
+    coverage_option,
+    job_options,
+    lambda1_option,
+    lambda_option,
+    time_option,
+)
+from caveat.cli.training import LABEL_METHODS, REGRESSION_METHODS, TABLE_BETA, TableOptions, train_table
+from caveat.datasets.tables.timeline import time_feature
+from caveat.datasets.tables.training import Roles, read_training_table, with_targets_of
+from caveat.errors import CaveatError
+from caveat.files import Reading, reading_options
+from caveat.inputs.cells import quoted
+from caveat.job import Job
+from caveat.progress import warn
+
+
+@click.command()
+@click.argument("file", type=EXISTING)
+@click.option(
+    "--target",
+    "targets",
+    metavar="COLUMN",
+    multiple=True,
+    required=True,
+    help="What to predict. Repeat it for several numbers.",
+)
+@click.option(
+    "--task",
+    type=click.Choice(["regression", "classification"]),
+    help="[default: classification for words or two values, else regression]",
+)
+@click.option("--unit", "units", multiple=True, help="The target's unit, such as MPa. One for each --target.")
+@click.option("--drop", metavar="COLUMN", multiple=True, help="Leave a column out.")
+@click.option(
+    "--category", "categories", metavar="COLUMN", multiple=True, help="Read a column as categories."
+)
+@click.option("--group", metavar="COLUMN", help="Rows with one value here stay on one side of every split.")
+@reading_options
+@click.option(
+    "--method", type=click.Choice([*REGRESSION_METHODS, *LABEL_METHODS]), help="[default: ur-ern, or wenn]"
+)
+@click.option(
+    "--network",
+    type=click.Choice(["blend", "ensemble", "light", "mlp"]),
+    default="blend",
+    help="Quicker to serve: ensemble has no boosted trees, and light only one perceptron in each fold. "
+    "mlp is the papers' plain network.",
+)
+@lambda_option
+@lambda1_option
+@click.option("--beta", type=WEIGHT, help=f"β, on the vacuity of generated rows.  [default: {TABLE_BETA}]")
+@click.option(
+    "--loss",
+    type=click.Choice(["belief", "squared"]),
+    help="For labels. squared is the WENN paper's eq. 9.  [default: belief]",
+)
+@click.option("--outliers", type=EXISTING, help="A table of rows that the model should reject.")
+@coverage_option
+@by_option
+@time_option
+@job_options
+def table(job: Job, file: Path, reading: Reading, **flags: Any) -> None:
+    """Train on FILE, a CSV, TSV, Excel or Parquet table, to predict numbers or a label."""
+    roles = Roles(
+        **{name: flags.pop(name) for name in ("targets", "task", "units", "drop", "categories", "group")}
+    )
+    options = TableOptions(**flags)
+    if options.outliers and options.outliers.samefile(file):
+        raise CaveatError(f"--outliers {options.outliers} is the training data: keep the two apart")
+    earlier = job.start.manifest if job.start else None
+    kept = earlier.input if earlier and earlier.input.kind == "table" else None
+    found = read_training_table(file, roles, reading, kept)
+    found = with_targets_of(earlier, found) if earlier else found
+    options.method_for(found.labelled, len(found.targets))
+    if job.coverage and not found.labelled:
+        raise CaveatError("--coverage has no meaning for regression, which has no classes")
+    task: TaskName = (
+        "classification" if found.labelled else "multi_regression" if found.targets[1:] else "regression"
+    )
+    labels = sorted(set(found.targets[0].values)) if found.labelled else ()
+    types = {column.name: column.type for column in found.features}
+    job.check(task, labels, types)
+    if options.time is not None:
+        options = replace(options, time=time_feature(options.time, types))
+    elif dates := [name for name, kind in types.items() if kind == "date"]:
+        warn(
+            f"{quoted(dates[0])} is a date, so rows will become unfamiliar as time passes, and a random split can "
+            f"flatter the model. If it orders the rows, pass --time {shlex.quote(dates[0])}"
+        )
+    train_table(job, found, options, reading)

@@ -1,0 +1,52 @@
+"""`caveat train text`."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from caveat.cli.job_options import EXISTING, WEIGHT, coverage_option, job_options, text_example
+from caveat.cli.training import train_text
+from caveat.datasets.tables.texts import read_texts
+from caveat.errors import CaveatError
+from caveat.files import Reading, reading_options
+from caveat.job import Job
+
+
+@click.command()
+@click.argument("file", type=EXISTING)
+@click.option("--text", "column", metavar="COLUMN", required=True, help="What the model reads.")
+@click.option("--target", metavar="COLUMN", required=True, help="The label to predict.")
+@click.option("--group", metavar="COLUMN", help="Rows with one value here stay on one side of every split.")
+@reading_options
+@click.option(
+    "--backbone",
+    help="A pretrained sentence encoder's hub name or folder.  [default: sentence-transformers/all-MiniLM-L6-v2]",
+)
+@click.option(
+    "--max-tokens",
+    type=click.IntRange(8, 8192),
+    help="How much of a text is read.  [default: the backbone's own]",
+)
+@click.option(
+    "--method", type=click.Choice(["wenn", "enn"]), default="wenn", help="enn leaves the WGAN stage out."
+)
+@click.option("--beta", type=WEIGHT, help="β, on the vacuity of generated samples.  [default: 0.2]")
+@click.option("--outliers", type=EXISTING, help="A table of texts that the model should reject.")
+@click.option("--example", help="A text to keep in the bundle, for `/models` and the playground.")
+@coverage_option
+@job_options
+def text(
+    job: Job, file: Path, column: str, target: str, group: str | None, reading: Reading, **flags: Any
+) -> None:
+    """Train a text classifier on FILE, a CSV, TSV, Excel or Parquet table."""
+    if flags["beta"] is not None and flags["method"] == "enn":
+        raise CaveatError("--beta has no meaning for enn: it weighs the term that wenn adds")
+    if flags["outliers"] and flags["outliers"].samefile(file):
+        raise CaveatError(f"--outliers {flags['outliers']} is the training data: keep the two apart")
+    flags["example"] = text_example(flags["example"])
+    table = read_texts(file, column, target, reading, group)
+    if job.start:
+        table = table.spelled_as(job.start.manifest)
+    job.check("classification", sorted(set(table.examples.truths)))
+    train_text(job, table, reading, **flags)

@@ -1,0 +1,75 @@
+"""Which examples a model's weights have seen. Those can train its successor, but cannot calibrate or judge it."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from caveat.arrays import Array, Flags
+from caveat.bundle import Bundle
+from caveat.datasets.examples import Examples
+from caveat.job import Job, Known
+from caveat.progress import say, warn
+
+FILE = "examples.digests"
+"""In a bundle: 8 bytes for each example."""
+_FEWEST_NEW = 60
+
+
+def noting_examples(job: Job, examples: Examples) -> Job:
+    """The job with its `known`. Where too few examples are new to it, the start's weights are given up."""
+    digests = _digests(examples)
+    fresh = replace(job, known=Known(np.unique(digests).tobytes(), np.zeros(len(digests), bool)))
+    if job.start is None or not job.warm:
+        return fresh
+    if FILE not in job.start.further_files:
+        warn(
+            f"{job.start.name} does not list the examples that it was trained on. Leave those out of this "
+            "data, or the promises will be calibrated on examples that the weights have seen"
+        )
+    earlier = _listed(job.start)
+    seen = np.isin(digests, earlier)
+    if examples.groups is not None:
+        seen = np.isin(examples.groups, examples.groups[seen])
+    if seen.any() and (new := int((~seen).sum())) < _FEWEST_NEW:
+        warn(
+            f"only {new} of these examples are new to {job.start.name}, too few to calibrate on, "
+            "so training starts from fresh weights"
+        )
+        return replace(fresh, warm=False)
+    if seen.any():
+        say(f"{job.start.name} has seen {seen.sum():,} of these examples, so those only train")
+    return replace(job, known=Known(np.union1d(digests, earlier).tobytes(), seen))
+
+
+def seen_by(bundles: Sequence[Bundle], examples: Examples) -> Flags:
+    """Those that the training of any of them was given."""
+    listed = np.concatenate([_listed(bundle) for bundle in bundles])
+    return np.isin(_digests(examples), listed) if len(listed) else np.zeros(len(examples), bool)
+
+
+def _listed(bundle: Bundle) -> Array:
+    listed = bundle.further_files.get(FILE, b"")
+    return np.frombuffer(listed, "<u8", len(listed) // 8)
+
+
+def _digests(examples: Examples) -> Array:
+    return np.frombuffer(b"".join(_digest(examples, at) for at in range(len(examples))), "<u8")
+
+
+def _digest(examples: Examples, at: int) -> bytes:
+    given: Any = examples.inputs[at]
+    if isinstance(given, Path):
+        content = given.read_bytes()
+    elif isinstance(given, bytes):
+        content = given
+    elif isinstance(given, np.ndarray | Image.Image):
+        content = given.tobytes()
+    else:
+        row = sorted(given.items()) if isinstance(given, dict) else given
+        content = ascii((row, examples.truths[at])).encode()
+    return hashlib.blake2b(content, digest_size=8).digest()

@@ -1,0 +1,43 @@
+"""Rows that are exact copies of another, told from rows that merely happen to be equal."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from caveat.arrays import Integers
+from caveat.datasets.tables.training import TrainingTable
+
+# With fewer distinct rows than this, or one row making more than this share, repeats are what the table is.
+_FEWEST_DISTINCT, _LARGEST_SHARE = 60, 0.1
+# How many other rows chance must be expected to make equal to one, to explain its repeats.
+_BY_CHANCE = 0.5
+
+
+def originals(table: TrainingTable) -> Integers:
+    """For each row the first that it is a copy of, or itself.
+
+    Equal rows are no copies where new rows will repeat them too, since a model may then rightly know them:
+    where the same features also come with another target, where the columns have so few values that chance
+    explains the repeat, and where the table has hardly any distinct rows. Rows of two groups are not equal.
+    """
+    features = np.array([_codes(column.values) for column in table.features]).T
+    if table.groups is not None:
+        features = np.c_[features, table.groups]
+    whole = np.c_[features, np.array([_codes(column.values) for column in table.targets]).T]
+    _, first, kinds, sizes = np.unique(whole, True, True, True, axis=0)
+    _, alike, alike_sizes = np.unique(features, False, True, True, axis=0)
+    count = len(whole)
+    log_chance = sum(np.log(np.bincount(column)[column] / count) for column in features.T)
+    natural = (
+        (alike_sizes[alike] > sizes[kinds])
+        | (log_chance > np.log(_BY_CHANCE / count))
+        | (sizes[kinds] > _LARGEST_SHARE * count)
+        | (len(sizes) < _FEWEST_DISTINCT)
+    )
+    return np.where(natural, np.arange(count), first[kinds])
+
+
+def _codes(values: Sequence[Any]) -> list[int]:
+    places: dict[Any, int] = {}
+    return [places.setdefault(value, len(places)) for value in values]

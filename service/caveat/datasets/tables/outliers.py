@@ -1,0 +1,46 @@
+"""Rows that a table model should reject."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from caveat.arrays import Floats
+from caveat.bundle.manifest import ModelSpec
+from caveat.bundle.schema import TableInput
+from caveat.datasets.tables.labelled import read_examples
+from caveat.errors import CaveatError
+from caveat.files import Reading
+from caveat.inputs import TableEncoder
+from caveat.inputs.columns import feature_columns
+from caveat.progress import say
+
+
+@dataclass(frozen=True)
+class Outliers:
+    rows: Floats
+    """(M, D), encoded."""
+    columns: list[int]
+    """Those to tell them by. Outliers are mostly found after training, so a date would give them all away."""
+
+
+def read_outliers(
+    path: Path, spec: ModelSpec, passing: Sequence[int], reading: Reading | None
+) -> Outliers | None:
+    """None where none has anything to teach. `passing` are the columns that move with time."""
+    schema = spec.input
+    assert isinstance(schema, TableInput)
+    columns = [
+        at
+        for feature, own in zip(schema.features, feature_columns(schema), strict=True)
+        for at in range(own.start, own.stop)
+        if feature.type != "date" and at not in passing
+    ]
+    if not columns:
+        raise CaveatError("--outliers needs a feature that is no date and does not move with time")
+    batch = TableEncoder(schema).encode(read_examples(path, spec, reading, labelled=False).inputs)
+    unseen = np.array(batch.unseen)
+    known = f"; {unseen.sum():,} hold a new category or gap, and are flagged with no training"
+    say(f"read {len(batch):,} outliers{known * bool(unseen.any())}")
+    return None if unseen.all() else Outliers(batch.tensor[~unseen], columns)

@@ -1,0 +1,1 @@
+"""`caveat demo`: a labelled stream sent through a real service."""

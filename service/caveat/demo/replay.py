@@ -1,0 +1,124 @@
+"""A labelled stream sent through a real service, with the repairer beside it."""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import orjson
+
+from caveat.bundle import read_bundle
+from caveat.bundle.folder import copy_bundle
+from caveat.client import Client
+from caveat.datasets.examples import Examples
+from caveat.errors import CaveatError
+from caveat.record.database import open_record
+from caveat.repair.repairer import Repairer
+
+_TRUTHS_A_STEP, _LONGEST_STEP, _PATIENCE = 5, 100, 120
+
+
+@dataclass
+class Replay:
+    results: list[Any] = field(default_factory=list)
+    broken: list[int] = field(default_factory=list)
+    """After how many inputs the service called a promise broken."""
+    repaired: list[int] = field(default_factory=list)
+
+
+def replay(
+    source: Path, stream: Examples, audit_share: float, report: Callable[[str], None], **asked: Any
+) -> Replay:
+    """On a copy of the bundle, and a record that is removed afterwards. Audited answers get their truth at once."""
+    found, name = Replay(), source.resolve().name
+    with tempfile.TemporaryDirectory() as scratch:
+        folder, location = Path(scratch, "bundles", name), Path(scratch, "record")
+        copy_bundle(source, folder)
+        with (
+            _service(folder, location, audit_share) as url,
+            Client(url, api_key="") as client,
+            open_record(location) as record,
+        ):
+            repairer = Repairer(record, folder)
+            for chunk in stream.chunks(min(round(_TRUTHS_A_STEP / audit_share), _LONGEST_STEP)):
+                found.results += (results := client.predict(name, list(chunk.inputs), **asked))
+                if not (
+                    labels := [
+                        {"id": r.id, "truth": t}
+                        for r, t in zip(results, chunk.truths, strict=True)
+                        if r.audit
+                    ]
+                ):
+                    continue
+                client.feedback(name, labels)
+                if not (why := repairer.due()):
+                    continue
+                count, live = len(found.results), client.promises(name)
+                for promise in ("coverage", "false_alarms", "accepted_error"):
+                    if live[promise]["status"] == "broken":
+                        found.broken.append(count)
+                        since, promised = live[promise]["since_break"], live[promise]["promised"]
+                        why += (
+                            f"; {promise} is {since['observed']:.0%} of the last {since['examples']} truths, "
+                            f"where {promised:.0%} is promised"
+                        )
+                report(f"After {count:,} inputs, {why}.\n  {repairer.repair().splitlines()[0]}")
+                if (version := read_bundle(folder).version) != live["version"]:
+                    found.repaired.append(count)
+                    _wait(lambda: client.model(name)["version"] == version)
+                    repairer = Repairer(record, folder)
+    return found
+
+
+@contextmanager
+def _service(folder: Path, location: Path, audit_share: float) -> Iterator[str]:
+    """On a free port of the loopback address, with none of the user's own settings."""
+    settings = {name: value for name, value in os.environ.items() if not name.startswith("CAVEAT_")}
+    command = [
+        "serve",
+        folder,
+        "--port",
+        0,
+        "--record",
+        location,
+        "--audit-share",
+        audit_share,
+        "--device",
+        "cpu",
+    ]
+    log = location.with_name("service.log")
+    with log.open("wb") as file:
+        process = subprocess.Popen(
+            [sys.executable, "-m", "caveat", *map(str, command)],
+            env=settings | {"CAVEAT_POLL_SECONDS": "0.1"},
+            stdout=file,
+            stderr=file,
+        )
+
+    def url() -> str | None:
+        lines = log.read_text().splitlines(keepends=True)
+        if process.poll() is not None:
+            raise CaveatError(f"the service did not start: {''.join(lines[-1:])}")
+        logged = (orjson.loads(line) for line in lines if line.startswith("{") and line.endswith("\n"))
+        return next((line["url"] for line in logged if "url" in line), None)
+
+    try:
+        yield _wait(url)
+    finally:
+        process.terminate()
+        process.wait()
+
+
+def _wait(condition: Callable[[], Any]) -> Any:
+    end = time.monotonic() + _PATIENCE
+    while not (found := condition()):
+        if time.monotonic() > end:
+            raise CaveatError(f"the service did not answer within {_PATIENCE} s")
+        time.sleep(0.05)
+    return found

@@ -1,0 +1,74 @@
+"""A model without its calibration: inputs to tensors to an opinion. Calibration and serving share it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from caveat.arrays import Array
+from caveat.bundle.manifest import ModelSpec, Tensors
+from caveat.engine.runtime import INPUT, Device, Runtime
+from caveat.engine.token_runtime import TokenRuntime
+from caveat.errors import BundleError
+from caveat.inputs import MAX_PIXELS, Batch, TableEncoder, encoder_for
+from caveat.ood.score import OodInputs
+from caveat.tasks import task_for
+
+RAW = Tensors().raw
+
+
+@dataclass(slots=True)
+class Observation(OodInputs):
+    """What the network made of N inputs."""
+
+    opinion: Any
+
+
+class Network:
+    def __init__(
+        self,
+        spec: ModelSpec,
+        graph: bytes,
+        device: Device = "cpu",
+        threads: int | None = None,
+        max_pixels: int = MAX_PIXELS,
+        files: Mapping[str, bytes] | None = None,
+    ) -> None:
+        self.task, self.raw = task_for(spec), spec.tensors.raw
+        self.encoder = encoder_for(spec.input, max_pixels, files)
+        self.runtime = (TokenRuntime if spec.input.kind == "text" else Runtime)(
+            graph,
+            self.encoder.shape,
+            self.encoder.dtype,
+            device,
+            threads,
+            spec.tensors.input,
+            spec.tensors.alone,
+        )
+        outputs = self.runtime.warm_up()
+        # A row's plain values are for an imported model alone, and no distance is measured on them.
+        self._width = self.encoder.width if isinstance(self.encoder, TableEncoder) else self.encoder.shape[0]
+        self.shapes = {INPUT: (self._width, *self.encoder.shape[1:])} | {
+            name: out.shape[1:] for name, out in outputs.items()
+        }
+        if self.raw not in outputs or not self.task.suits(self.shapes[self.raw]):
+            raise BundleError(
+                f'model.onnx has no output "{self.raw}" of the shape that this {spec.task} model needs'
+            )
+
+    def observe(self, batch: Batch) -> Observation:
+        """For at most `runtime.max_batch` inputs."""
+        return self.interpret(batch, self.runtime.run(batch.tensor))
+
+    def interpret(self, batch: Batch, outputs: dict[str, Array]) -> Observation:
+        tensors, always_ood = {INPUT: batch.tensor[:, : self._width]}, np.array(batch.unseen)
+        for name, output in outputs.items():
+            finite = np.isfinite(output)
+            if not finite.all():
+                always_ood |= ~finite.reshape(len(batch), -1).all(axis=1)
+                output = np.where(finite, output, 0)
+            tensors[name] = output
+        opinion = self.task.opinion_of(tensors[self.raw], batch.sizes)
+        always_ood |= self.task.out_of_reach(opinion)
+        return Observation(tensors, self.task.vacuity(opinion), always_ood, opinion)

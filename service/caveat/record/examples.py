@@ -1,0 +1,125 @@
+"""A record's audited truths as examples. The others are of answers that people chose, which are no fair sample."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+from caveat.bundle.schema import ImageInput
+from caveat.datasets.examples import Examples, Lazy
+from caveat.engine.predictor import Predictor
+from caveat.errors import InputError, RecordUnavailableError
+from caveat.inputs import ImageEncoder, TableEncoder
+from caveat.lens import PhotoSize
+from caveat.record.database import Record
+from caveat.record.entries import Answer
+from caveat.record.reading import find_answers, get_answer, model_spec
+
+# The service has taken the photo, under its own limit.
+_SIZE_READER = ImageEncoder(ImageInput(height=8, width=8, channels=3), max_pixels=2**40)
+
+
+@dataclass
+class Recorded:
+    answers: list[Answer]
+    """Oldest first. Images are read from the record again when they are needed."""
+    examples: Examples
+    foreign: Examples
+    left_out: Counter[str] = field(default_factory=Counter)
+    """How many, by the reason."""
+
+    def take(self, rows: Iterable[int]) -> "Recorded":
+        rows = list(rows)
+        return Recorded(
+            [self.answers[row] for row in rows], self.examples.take(rows), self.foreign, self.left_out
+        )
+
+    def notes(self) -> list[str]:
+        return [f"left out {count:,} audited answer(s) {why}" for why, count in self.left_out.items()]
+
+
+def read_recorded(
+    record: Record, model: str, predictor: Predictor, since: float | None = None, most: int | None = None
+) -> Recorded:
+    """The `most` latest that `predictor` can be judged on, whichever version answered them."""
+    model_spec(record, model)  # Names the record's models, if this is none of them.
+    left_out, foreign, places = Counter[str](), list[Answer](), dict[bytes, int]()
+    sizes: dict[str, PhotoSize] = {}
+
+    def usable() -> Iterator[tuple[Answer, int]]:
+        for answer in find_answers(record, model, since=since, audit=True, labelled=True, newest_first=True):
+            if why := _unusable(answer, predictor):
+                left_out[why] += 1
+                continue
+            if isinstance(encoder := predictor.network.encoder, TableEncoder) and type(answer.input) is dict:
+                answer.input = encoder.tidy(answer.input)
+            content = answer.input if isinstance(answer.input, bytes) else repr(answer.input).encode()
+            if predictor.manifest.task == "depth":
+                size = _SIZE_READER.read(answer.input)[1]
+                sizes[answer.id], answer.truth = size.through(answer.options.get("field_of_view")), None
+            if isinstance(answer.input, bytes):
+                answer.input = None
+            if answer.foreign:
+                foreign.append(answer)
+            else:
+                # A request that was sent again is one example, and not several. Equal rows may be different cases.
+                key = (answer.reference or (answer.id if answer.input is not None else "")).encode() + content
+                yield answer, places.setdefault(hashlib.sha256(key).digest(), len(places))
+
+    found = list(islice(usable(), most))[::-1]
+    answers, groups = [answer for answer, _ in found], np.array([group for _, group in found], int)
+    return Recorded(
+        answers,
+        _examples(record, predictor, answers, groups, sizes),
+        _examples(record, predictor, foreign, None, sizes),
+        left_out,
+    )
+
+
+def has_model(record: Record, model: str) -> bool:
+    return next(find_answers(record, model, whole=False, page=1), None) is not None
+
+
+def _unusable(answer: Answer, predictor: Predictor) -> str | None:
+    spec, truth = predictor.manifest, answer.truth
+    if answer.input is None:
+        return "whose input was not kept"
+    try:
+        if spec.input.kind != "image" or not isinstance(answer.input, bytes):
+            predictor.prepare([answer.input])
+    except InputError:
+        return "whose input this model does not take"
+    if spec.labels:
+        suits = isinstance(truth, str) and truth in spec.labels
+    elif spec.task == "multi_regression":
+        suits = isinstance(truth, dict) and any(truth.get(target.name) is not None for target in spec.targets)
+    else:
+        suits = isinstance(truth, np.ndarray if spec.task == "depth" else int | float)
+    return None if suits or answer.foreign else "whose truth this model cannot give"
+
+
+def _examples(
+    record: Record, predictor: Predictor, answers: list[Answer], groups: Any, sizes: dict[str, PhotoSize]
+) -> Examples:
+    spec = predictor.manifest
+
+    def whole(answer: Answer) -> Answer:
+        if (found := get_answer(record, answer.id)) is None or found.input is None:
+            raise RecordUnavailableError(
+                f"the answer {answer.id} was removed from the record meanwhile: try again"
+            )
+        return found
+
+    def truth(answer: Answer) -> Any:
+        if spec.task == "multi_regression" and not answer.foreign:
+            # A list, as from a file, or a bundle would not know the examples that trained it.
+            return np.array([answer.truth.get(target.name) for target in spec.targets], float).tolist()
+        return whole(answer).truth if spec.task == "depth" else answer.truth
+
+    inputs = Lazy(answers, lambda answer: whole(answer).input if answer.input is None else answer.input)
+    names, own = [f"answer {answer.id}" for answer in answers], [sizes[a.id] for a in answers if sizes]
+    return Examples(inputs, Lazy(answers, truth), names, groups, sizes=own or None)

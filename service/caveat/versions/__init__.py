@@ -1,0 +1,1 @@
+"""The versions of a bundle that is in service."""

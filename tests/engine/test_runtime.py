@@ -1,0 +1,224 @@
+import json
+import logging
+import os
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import onnxruntime as ort
+import pytest
+from onnx import TensorProto, helper
+
+import caveat
+from caveat.bundle import read_bundle
+from caveat.bundle.folder import shipped_folder
+from caveat.engine.predictor import Predictor
+from caveat.engine.runtime import CPU, CUDA, Buckets, Runtime, usable_cores
+from caveat.errors import BundleError, DeviceError
+from tests import hollow_cuda, tiny
+
+SHIPPED = sorted(path.parent for path in shipped_folder().glob("*/manifest.json"))
+
+
+def chain(*operators):
+    """A graph that applies each operator in turn to rows of three numbers."""
+    names = ["input", *map(str, range(1, len(operators))), "raw"]
+    nodes = [helper.make_node(name, [names[at]], [names[at + 1]]) for at, name in enumerate(operators)]
+    given, raw = (helper.make_tensor_value_info(end, TensorProto.FLOAT, ["n", 3]) for end in ("input", "raw"))
+    graph = helper.make_graph(nodes, "chain", [given], [raw])
+    opsets = [helper.make_opsetid("", 20)]
+    return helper.make_model(graph, ir_version=10, opset_imports=opsets).SerializeToString()
+
+
+def rows(count, seed=0):
+    return np.random.default_rng(seed).normal(size=(count, 3)).astype(np.float32)
+
+
+def why_no_gpu():
+    try:
+        Runtime(chain("Neg"), (3,), np.float32, "cuda", 1)
+    except DeviceError as error:
+        return str(error)
+
+
+@pytest.fixture
+def gpu():
+    if reason := why_no_gpu():
+        pytest.skip(reason)
+
+
+@pytest.fixture
+def no_gpu():
+    if not why_no_gpu():
+        pytest.skip("this machine has a working GPU")
+
+
+@pytest.fixture(scope="module")
+def hollow(tmp_path_factory, program):
+    return hollow_cuda.build(tmp_path_factory.mktemp("hollow"), program)
+
+
+@pytest.fixture
+def buckets():
+    session = ort.InferenceSession(chain("Neg"), providers=[CPU])
+    return Buckets(session, np.zeros((1, 3), np.float32), 16, "cpu")
+
+
+@pytest.mark.parametrize(
+    ("files", "expected"),
+    [
+        ({}, 8),
+        ({"cpu.max": "max 100000\n"}, 8),
+        ({"cpu.max": "250000 100000\n"}, 2),
+        ({"cpu.max": "50000 100000\n"}, 1),
+        ({"cpu.max": "6400000 100000\n"}, 8),
+        ({"cpu/cpu.cfs_quota_us": "300000\n", "cpu/cpu.cfs_period_us": "100000\n"}, 3),
+        ({"cpu/cpu.cfs_quota_us": "-1\n", "cpu/cpu.cfs_period_us": "100000\n"}, 8),
+    ],
+)
+def test_threads_keep_within_a_containers_quota(tmp_path, monkeypatch, files, expected):
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: set(range(8)), raising=False)
+    (tmp_path / "cpu").mkdir()
+    for name, content in files.items():
+        (tmp_path / name).write_text(content)
+    assert usable_cores(tmp_path) == expected
+
+
+def test_a_file_that_is_no_graph_is_the_bundles_fault():
+    with pytest.raises(BundleError, match="not a graph"):
+        Runtime(b"not a graph", (3,), np.float32, "cpu", 1)
+
+
+def test_a_graph_for_another_input_is_the_bundles_fault():
+    with pytest.raises(BundleError, match="does not run on the manifest's input"):
+        Runtime(chain("Neg"), (4,), np.float32, "cpu", 1).warm_up()
+
+
+def test_an_unknown_device_is_refused():
+    with pytest.raises(DeviceError, match="auto, cpu or cuda"):
+        Runtime(chain("Neg"), (3,), np.float32, "gpu", 1)
+
+
+def test_cuda_without_a_gpu_stops_with_the_reason(no_gpu, bundles):
+    with pytest.raises(DeviceError, match=r"CUDA (is not available|did not start): \w+"):
+        caveat.load(bundles / "regression", device="cuda")
+
+
+def test_auto_without_a_gpu_logs_why_it_takes_the_cpu(no_gpu, caplog):
+    with caplog.at_level(logging.INFO, "caveat.engine.runtime"):
+        assert Runtime(chain("Neg"), (3,), np.float32, "auto", 1).provider == CPU
+    assert f"taking the CPU. {why_no_gpu()}" in caplog.text
+
+
+def test_bound_buffers_answer_each_batch_size_and_leave_earlier_answers_alone(buckets):
+    batches = [rows(count, seed) for seed in range(2) for count in range(1, 17)]
+    answers = [buckets.run(batch) for batch in batches]
+    for batch, (raw,) in zip(batches, answers, strict=True):
+        np.testing.assert_array_equal(raw, -batch)
+
+
+def test_threads_that_share_bound_buffers_get_their_own_answers(buckets):
+    batches = [rows(3, seed) for seed in range(500)]
+    with ThreadPoolExecutor(4) as pool:
+        answers = [raw for (raw,) in pool.map(buckets.run, batches)]
+    np.testing.assert_array_equal(answers, np.negative(batches))
+
+
+def test_inputs_go_through_the_cuda_providers_memory_and_come_back(hollow, tmp_path):
+    (tmp_path / "copy.onnx").write_bytes(chain("Identity"))
+    code = """
+import json, sys, numpy as np
+from caveat.engine.runtime import Runtime
+runtime = Runtime(open(sys.argv[1], "rb").read(), (3,), np.float32, "auto", 1)
+answers = [runtime.run(np.full((count, 3), count, np.float32))["raw"] for count in (3, 4, 1)]
+print(json.dumps([runtime.provider, *(answer.tolist() for answer in answers)]))
+"""
+    found = json.loads(hollow(code, tmp_path / "copy.onnx").stdout)
+    assert found == [CUDA, [[3] * 3] * 3, [[4] * 3] * 4, [[1] * 3]]
+
+
+def test_a_graph_that_starts_on_the_cpu_answers_for_each_new_input(hollow, tmp_path):
+    (tmp_path / "acos.onnx").write_bytes(chain("Acos"))
+    code = """
+import json, sys, numpy as np
+from caveat.engine.runtime import Runtime
+runtime = Runtime(open(sys.argv[1], "rb").read(), (3,), np.float32, "cuda", 1)
+print(json.dumps([runtime.run(np.full((1, 3), value, np.float32))["raw"][0, 0].item() for value in (1, -1)]))
+"""
+    assert json.loads(hollow(code, tmp_path / "acos.onnx").stdout) == pytest.approx([0, np.pi])
+
+
+@pytest.mark.parametrize("largest", [1, 16, 128, 1024])
+def test_at_most_eight_batch_sizes_cover_one_input_to_the_largest_batch(largest):
+    session = ort.InferenceSession(chain("Neg"), providers=[CPU])
+    sizes = list(Buckets(session, np.zeros((1, 3), np.float32), largest, "cpu")._bound)
+    assert (sizes[0], sizes[-1], len(sizes)) == (largest, 1, min(8, largest.bit_length()))
+
+
+def test_a_gpu_whose_cudnn_is_broken_is_found_out_at_the_start(hollow, bundles):
+    code = """
+import sys, caveat
+caveat.load(sys.argv[1], device="auto")
+try:
+    caveat.load(sys.argv[1], device="cuda")
+except caveat.DeviceError as error:
+    print(error)
+"""
+    done = hollow(code, bundles / "depth")
+    assert "taking the CPU. CUDA did not start" in done.stderr
+    assert done.stdout.startswith("CUDA did not start") and "cuDNN" in done.stdout
+
+
+def placement(hollow, graph, folder):
+    """The operators that the runtime gives each provider, by its own table of kernels, and its copies.
+
+    It keeps arithmetic on shapes on the CPU by choice, and that takes no copy.
+    """
+    code = """
+import json, sys, onnx, onnxruntime as ort
+settings = ort.SessionOptions()
+settings.optimized_model_filepath = sys.argv[2]
+settings.add_session_config_entry("session.record_ep_graph_assignment_info", "1")
+providers = ["CUDAExecutionProvider", "CPUExecutionProvider"]
+session = ort.InferenceSession(sys.argv[1], settings, providers=providers, enable_fallback=False)
+found = {provider: [] for provider in providers}
+for part in session.get_provider_graph_assignment_info():
+    found[part.ep_name] += [node.op_type for node in part.get_nodes()]
+found["copies"] = [node.input[0] for node in onnx.load(sys.argv[2]).graph.node if "Memcpy" in node.op_type]
+print(json.dumps(found))
+"""
+    return json.loads(hollow(code, graph, folder / "placed.onnx").stdout)
+
+
+def test_an_operator_with_no_cuda_kernel_shows_as_copies(hollow, tmp_path):
+    (tmp_path / "mixed.onnx").write_bytes(chain("Neg", "Acos", "Neg"))
+    placed = placement(hollow, tmp_path / "mixed.onnx", tmp_path)
+    assert "Acos" in placed[CPU] and placed["copies"]
+
+
+@pytest.mark.parametrize("bundle", SHIPPED, ids=lambda path: path.name)
+def test_every_operator_of_a_shipped_graph_has_a_cuda_kernel(hollow, bundle, tmp_path):
+    placed = placement(hollow, bundle / "model.onnx", tmp_path)
+    assert placed[CUDA]
+    assert not placed["copies"], f"on the CPU: {sorted(set(placed[CPU]))}"
+
+
+def assert_cuda_answers_as_the_cpu_does(folder, inputs):
+    on_cpu, on_gpu = (Predictor(read_bundle(folder), device) for device in ("cpu", "cuda"))
+    assert on_gpu.network.runtime.provider == CUDA
+    for expected, found in zip(on_cpu.predict(inputs), on_gpu.predict(inputs), strict=True):
+        for field in ("prediction", "aleatoric_variance", "epistemic_variance", "vacuity"):
+            assert getattr(found, field) == pytest.approx(getattr(expected, field), rel=1e-2)
+        # Rounding can move a score past a few of the calibration scores.
+        assert found.ood_p_value == pytest.approx(expected.ood_p_value, abs=0.02)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("name", tiny.NAMES)
+def test_cuda_answers_as_the_cpu_does(gpu, bundles, name):
+    assert_cuda_answers_as_the_cpu_does(bundles / name, tiny.examples(name, 21).inputs)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("bundle", SHIPPED, ids=lambda path: path.name)
+def test_cuda_answers_as_the_cpu_does_for_a_shipped_model(gpu, bundle):
+    assert_cuda_answers_as_the_cpu_does(bundle, [read_bundle(bundle).manifest.example] * 3)

@@ -1,1 +1,0 @@
-"""The commands that `caveat` loads lazily. Each imports torch only once it runs."""

@@ -1,1 +1,0 @@
-"""The commands that act on a record's truths."""
