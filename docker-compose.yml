@@ -29,8 +29,12 @@ services:
     ports: ["${CAVEAT_PUBLISH:-127.0.0.1:8000}:8000"]
     environment:
       CAVEAT_RECORD: *record
+      # With no key, other host names than local ones are refused: the container cannot see that its port is local.
+      CAVEAT_ALLOWED_HOSTS: ${CAVEAT_ALLOWED_HOSTS:-localhost}
       # Passed on if set.
       CAVEAT_API_KEY:
+      CAVEAT_KEYS_FILE:
+      CAVEAT_CORS_ORIGINS:
       CAVEAT_AUDIT_SHARE:
       CAVEAT_KEEP_DAYS:
       CAVEAT_KEEP_INPUTS:

@@ -22,6 +22,8 @@ def app(arguments: Arguments) -> serve.Application:
     settings = read_settings()
     # Ray's share of a node is bookkeeping that no quota enforces.
     settings.threads = settings.threads or max(1, int(arguments.cpus))
+    # Ray chooses the address, so whether it is loopback is not known here.
+    settings.allowed_hosts = settings.allowed_hosts or ["*"]
     if settings.device == "auto":
         settings.device = "cuda" if arguments.gpus else "cpu"
 

@@ -26,6 +26,7 @@ from caveat.server.transport import asgi
 from caveat.server.transport.lingering import linger
 
 _ROUTERS = (predictions.router, routes.router, oip.router, page.router)
+_PROBES = ("/health/live", "/health/ready", "/metrics")
 _EXPOSED_HEADERS = ("Inference-Header-Content-Length", "Retry-After", "X-Request-ID")
 
 
@@ -49,7 +50,7 @@ class App(FastAPI):
     def openapi(self) -> dict[str, Any]:
         self.openapi_schema = self.openapi_schema or docs.openapi_document(self)
         # The document needs no key, so it must not show what a key guards.
-        shown = () if self.service.settings.api_key else self.service.registry.models.values()
+        shown = () if self.service.access.keys.required else self.service.registry.models.values()
         return with_examples(self.openapi_schema, [model.predictor for model in shown])
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -63,6 +64,8 @@ class App(FastAPI):
             app = await _refuse(Request(scope), Refusal(400, "an HTTP/1.1 request must have one Host header"))
         elif scope["method"] == "POST" and (url := predictions.match(_path(scope), scope["query_string"])):
             return await self._predictions({**scope, "prediction_url": url}, receive, send)
+        elif refusal := self._screen(scope):
+            app = await _refuse(Request(scope), refusal)
         elif scope["method"] == "HEAD":  # The HTTP server, which keeps its own scope, leaves out the body.
             scope = {**scope, "method": "GET"}
         started, identity = perf_counter(), request_id(dict(scope["headers"]))
@@ -80,6 +83,18 @@ class App(FastAPI):
             await send(message)
 
         return await app(scope, receive, send_with_id)
+
+    def _screen(self, scope: Scope) -> Refusal | None:
+        headers = dict(scope["headers"])
+        try:
+            # A link on another site, such as an alert's, opens a page for the user and shows that site nothing.
+            if scope["method"] != "GET" or headers.get(b"sec-fetch-dest") != b"document":
+                self.service.access.check_site(headers)
+            if _path(scope).removeprefix("/v2") not in _PROBES:
+                self.service.access.check_host(headers)
+        except Refusal as refusal:
+            return refusal
+        return None
 
     async def _predict(self, scope: Scope, receive: Receive, send: Send) -> None:
         await asgi.carry(self.service, scope["prediction_url"], scope, receive, send)

@@ -1,6 +1,6 @@
 """The steps of a prediction request, in any protocol and over either transport.
 
-    key, draining   401, 503            event loop
+    key, draining   401, 403, 503       event loop
     receive         408, 413, 429       event loop, within the byte budget
     shed            429                 a large body for a full queue, before it is parsed
     parse           400, 404, 413, 422  event loop; a thread for a large body
@@ -61,7 +61,7 @@ class Handler:
         """The refusals that need not wait for the body."""
         service, url, headers = self._service, self._url, self.http.headers
         try:
-            service.check_key(headers.get(b"authorization", b""))
+            service.access.check_prediction(headers)
             service.check_open()
             if url.model is not None:
                 self._model = service.registry.find(url.model, url.version)

@@ -1,13 +1,11 @@
-"""What every route shares: the settings, the models, the key, and whether the service is well."""
+"""What every route shares: the settings, the models, who may call, and whether the service is well."""
 
-import hashlib
-import hmac
-import os
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from time import monotonic
 from typing import TYPE_CHECKING
 
+from caveat.server.access import Access
 from caveat.server.budget import ByteBudget
 from caveat.server.models.registry import Registry
 from caveat.server.replies import Refusal
@@ -24,6 +22,7 @@ _REFUSALS_A_SECOND = 2000
 class Service:
     def __init__(self, settings: Settings, routes: Sequence[str]) -> None:
         self.settings = settings
+        self.access = Access(settings)
         self.budget = ByteBudget(settings.max_inflight_bytes)
         self.metrics = Metrics(routes, lambda: self.budget.used)
         self.registry = Registry(settings, self.metrics)
@@ -38,15 +37,6 @@ class Service:
         self.draining = False
         self.in_flight = 0
         self._next_refusal = 0.0
-        key = settings.api_key
-        self._key_digest = None if key is None else _digest(os.fsencode(key.get_secret_value()))
-
-    def check_key(self, authorization: bytes) -> None:
-        """Digests are compared, in constant time, so not even the key's length shows."""
-        if self._key_digest is not None:
-            scheme, _, key = authorization.partition(b" ")
-            if not hmac.compare_digest(_digest(key.strip()), self._key_digest) or scheme.lower() != b"bearer":
-                raise Refusal(401, 'the API key is missing or wrong: send "Authorization: Bearer KEY"')
 
     def refusal_delay(self) -> float:
         """Clients that ask again as soon as they are refused would leave no time for anything else.
@@ -70,7 +60,3 @@ class Service:
         self.check_live()
         if not self.registry.models:
             raise Refusal(503, "no model is in service")
-
-
-def _digest(key: bytes) -> bytes:
-    return hashlib.sha256(key).digest()

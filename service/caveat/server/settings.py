@@ -39,6 +39,8 @@ class Settings(Limits, BaseSettings):
     device: Device = "auto"
     threads: int | None = Field(None, ge=1, le=1024)
     api_key: SecretStr | None = None
+    keys_file: Path | None = None
+    allowed_hosts: Annotated[list[str], NoDecode] = []
     cors_origins: Annotated[list[str], NoDecode] = []
     max_queue: PositiveInt = 1024
     max_inflight_bytes: PositiveInt = 256 * MIB
@@ -73,6 +75,15 @@ class Settings(Limits, BaseSettings):
         if not all(re.fullmatch(r"\*|[a-z][a-z+.-]*://[a-z0-9_.:\[\]-]+", origin) for origin in origins):
             raise ValueError("must be origins with no path, such as https://app.example.com, or *")
         return origins
+
+    @field_validator("allowed_hosts", mode="before")
+    @classmethod
+    def _names_alone(cls, given: str | list[str]) -> list[str]:
+        listed = given.replace(",", " ").split() if isinstance(given, str) else given
+        names = [re.sub(r"^https?://|\.?(:\d+)?/?$", "", each.lower()) for each in listed]
+        if not all(re.fullmatch(r"\*|[a-z0-9_.-]+", name) for name in names):
+            raise ValueError("must be host names, such as caveat.example.com, or *")
+        return names
 
     @field_validator("record", mode="before")
     @classmethod

@@ -10,7 +10,7 @@ from pydantic import BaseModel
 from caveat.server.api.describe import ModelInfo, ModelList, describe
 from caveat.server.service import Service
 
-BEARER = HTTPBearer(auto_error=False, description="Needed only where the service has `CAVEAT_API_KEY` set")
+BEARER = HTTPBearer(auto_error=False, description="Needed only where the service has keys")
 
 
 class Error(BaseModel):
@@ -28,16 +28,23 @@ async def _service(request: Request) -> Service:
 
 async def _service_with_key(request: Request, _: Annotated[Any, Security(BEARER)]) -> Service:
     service = await _service(request)
-    service.check_key(request.headers.get("authorization", "").encode("latin-1"))
+    service.access.check_key(dict(request.headers.raw))
     return service
+
+
+async def label_key(request: Request, _: Annotated[Any, Security(BEARER)]) -> str | None:
+    """Refuses a key that may not use the record. Returns the key's name, or None where there are no keys."""
+    return (await _service(request)).access.check_key(dict(request.headers.raw), "label")
 
 
 Open = Annotated[Service, Depends(_service)]
 Keyed = Annotated[Service, Depends(_service_with_key)]
+KeyName = Annotated[str | None, Depends(label_key)]
 
 MEANINGS = {
     400: "The body cannot be read",
     401: "The API key is missing or wrong",
+    403: "The key's role is too small, or the request comes from another site's page",
     404: "Unknown model or version",
     408: "The body did not arrive in time",
     413: "Past a size limit",
@@ -50,7 +57,8 @@ MEANINGS = {
 
 
 def errors(*statuses: int, form: type[BaseModel] = Error) -> dict[int | str, dict[str, Any]]:
-    return {status: {"model": form, "description": MEANINGS[status]} for status in statuses}
+    statuses += (403,) if 401 in statuses else ()
+    return {status: {"model": form, "description": MEANINGS[status]} for status in sorted(statuses)}
 
 
 router = APIRouter()

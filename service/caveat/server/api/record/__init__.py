@@ -2,7 +2,7 @@
 
 from fastapi import APIRouter
 
-from caveat.server.api.routes import Keyed
+from caveat.server.api.routes import KeyName
 from caveat.server.replies import Refusal
 
 _PATHS = ("/feedback", "/answers", "/answers/{id}", "/models/{name}/promises", "/review/{step}")
@@ -19,5 +19,5 @@ def routers(recorded: bool) -> list[APIRouter]:
     return [router]
 
 
-async def _no_record(service: Keyed) -> None:
+async def _no_record(key: KeyName) -> None:
     raise Refusal(404, "this service keeps no record: start it with --record DIR")

@@ -16,7 +16,7 @@ from caveat.errors import InputError, LimitError
 from caveat.record.entries import ID, Answer
 from caveat.record.reading import get_answer, model_names, model_spec
 from caveat.server.api.record.messages import Truth
-from caveat.server.api.routes import Keyed, errors
+from caveat.server.api.routes import Keyed, errors, label_key
 from caveat.server.api.schemas import PredictError
 from caveat.server.recorder import Recorder
 from caveat.server.replies import CLIENT_LEFT, Refusal, failure
@@ -70,7 +70,12 @@ def _refuse(problem: Problem) -> Response:
 
 
 def new_router(tag: str) -> APIRouter:
-    return APIRouter(tags=[tag], route_class=_Route, responses=errors(401, 404, 422, 503, form=PredictError))
+    return APIRouter(
+        tags=[tag],
+        route_class=_Route,
+        dependencies=[Depends(label_key)],
+        responses=errors(401, 404, 422, 503, form=PredictError),
+    )
 
 
 async def _recorder(service: Keyed) -> Recorder:
