@@ -2,22 +2,19 @@
 
 import json
 import re
-import shutil
 import subprocess
 import sys
-from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from itertools import takewhile
 from pathlib import Path
 
 import numpy as np
 import pytest
-from click.testing import CliRunner
 
 import caveat
 from caveat.bundle import read_bundle, write_bundle
 from caveat.bundle.manifest import Camera
-from caveat.cli import caveat as command_line
 from caveat.datasets.examples import Examples
 from caveat.errors import RecordUnavailableError
 from caveat.record.database import open_record
@@ -26,55 +23,13 @@ from caveat.record.removing import trim
 from caveat.repair.change import last_change
 from caveat.repair.repairer import Repairer
 from tests import loans, sites, tiny
-from tests.server.harness import eventually, running, samples, total
-
-
-def run(*words):
-    done = CliRunner().invoke(command_line, list(map(str, words)), catch_exceptions=False)
-    assert done.exit_code == 0, done.output
-    return " ".join(done.output.split())
-
-
-class Loop:
-    def __init__(self, name, folder, record, service, client):
-        self.name, self.folder, self.record, self.service, self.client = name, folder, record, service, client
-
-    def send(self, examples, label=lambda result: True, **options):
-        results = self.client.predict(self.name, examples.inputs, **options)
-        truths = [
-            dict(zip(["price", "weight"], t, strict=True)) if isinstance(t, tuple | list) else t
-            for t in examples.truths
-        ]
-        self.client.feedback(
-            self.name, [{"id": r.id, "truth": t} for r, t in zip(results, truths, strict=True) if label(r)]
-        )
-        return results
-
-    def live(self):
-        return self.client.promises(self.name)
-
-    def repair(self):
-        said = run("repair", self.folder, "--record", self.record)
-        self.swapped()
-        return said
-
-    def swapped(self):
-        eventually(lambda: self.client.model(self.name)["version"] == read_bundle(self.folder).version)
+from tests.record.loop import looping, run, shifted
+from tests.server.harness import eventually, samples, total
 
 
 @pytest.fixture
 def served(bundles, tmp_path):
-    @contextmanager
-    def serve(name, audit_share=1, source=None):
-        folder, record = (
-            shutil.copytree(source or bundles / name, tmp_path / "bundles" / name),
-            tmp_path / "record",
-        )
-        settings = dict(record=str(record), audit_share=audit_share, poll_seconds=0.05)
-        with running(folder.parent, **settings) as service, caveat.Client(service.url) as client:
-            yield Loop(name, folder, record, service, client)
-
-    return serve
+    return partial(looping, bundles, tmp_path)
 
 
 def test_an_imported_model_is_repaired_and_rolled_back(served, tmp_path):
@@ -94,17 +49,6 @@ def test_an_imported_model_is_repaired_and_rolled_back(served, tmp_path):
         run("rollback", loop.folder)
         loop.swapped()
         loans.assert_same_numbers(loop.client.predict("cost", later.inputs), frame["estimate"])
-
-
-def shifted(name, count, seed):
-    """The same inputs, with other truths."""
-    change = {
-        "depth": lambda depth: 1.5 * depth,
-        "classification": {"low": "low", "middle": "high", "high": "high"}.get,
-    }
-    return sites.with_truths(
-        tiny.examples(name, count, seed), change.get(name, lambda truth: np.add(truth, 15).tolist())
-    )
 
 
 @pytest.mark.parametrize("name", ["regression", "multi_regression", "classification", "depth"])
@@ -370,7 +314,7 @@ def test_a_repair_from_the_same_truths_keeps_no_further_version(served):
         loop.send(shifted("regression", 80, 1))
         assert "Repaired" in loop.repair()
         assert "Nothing was changed" in loop.repair()
-        assert len(list((loop.folder.parent / ".regression.versions").iterdir())) == 1
+        assert len(json.loads(run("versions", loop.folder, "--json"))["served"]) == 2
 
 
 def test_a_shipped_model_is_never_changed():

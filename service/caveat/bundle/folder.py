@@ -19,6 +19,8 @@ from caveat.errors import BundleError, first_problem
 
 MANIFEST, GRAPH, ARRAYS, METRICS = "manifest.json", "model.onnx", "calibration.npz", "metrics.json"
 HASHED_FILES = (GRAPH, ARRAYS, METRICS)
+INCOMING = ".incoming"
+"""A subfolder with the new bundle's files that have not yet been moved into place. They hide the old ones."""
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,8 @@ class Bundle:
     version: str = "unsaved"
     further_files: dict[str, bytes] = field(default_factory=dict, repr=False)
     """What else the model needs, such as a tokenizer, by file name."""
+    folder: Path | None = field(default=None, compare=False)
+    """Where it was read from."""
 
 
 def shipped_folder() -> Path:
@@ -54,24 +58,45 @@ def find_bundle(model: str | os.PathLike[str]) -> Path:
 def read_bundle(folder: Path) -> Bundle:
     """Read and check a bundle. Each file is read once, so what was checked is what is used."""
     try:
-        document = _json_object(_read(folder, MANIFEST), MANIFEST)
-        manifest = _manifest(document)
-        files = {
-            name: _verified(folder, name, manifest)
-            for name in dict.fromkeys([*HASHED_FILES, *manifest.files])
-        }
-        return Bundle(
-            manifest,
-            files.pop(GRAPH),
-            _arrays(files.pop(ARRAYS), manifest),
-            _json_object(files.pop(METRICS), METRICS),
-            further_files=files,
-            # Not resolve(): a link keeps its own name while what it points to changes.
-            name=Path(os.path.abspath(folder)).name,  # noqa: PTH100
-            version=_sha256(orjson.dumps(document, option=orjson.OPT_SORT_KEYS))[:12],
-        )
+        while True:
+            content = _read(folder, MANIFEST)
+            try:
+                return _bundle(folder, _json_object(content, MANIFEST))
+            except BundleError:
+                if _read(folder, MANIFEST) == content:  # Otherwise it was replaced while it was read.
+                    raise
     except BundleError as error:
         raise BundleError(f"{folder}: {error}") from None
+
+
+def read_version(folder: Path) -> str:
+    """From the manifest alone, so the other files are not checked."""
+    try:
+        return _version(_json_object(_read(folder, MANIFEST), MANIFEST))
+    except BundleError as error:
+        raise BundleError(f"{folder}: {error}") from None
+
+
+def _bundle(folder: Path, document: dict[str, Any]) -> Bundle:
+    manifest = _manifest(document)
+    files = {
+        name: _verified(folder, name, manifest) for name in dict.fromkeys([*HASHED_FILES, *manifest.files])
+    }
+    return Bundle(
+        manifest,
+        files.pop(GRAPH),
+        _arrays(files.pop(ARRAYS), manifest),
+        _json_object(files.pop(METRICS), METRICS),
+        further_files=files,
+        # Not resolve(): a link keeps its own name while what it points to changes.
+        name=Path(os.path.abspath(folder)).name,  # noqa: PTH100
+        version=_version(document),
+        folder=folder,
+    )
+
+
+def _version(document: dict[str, Any]) -> str:
+    return _sha256(orjson.dumps(document, option=orjson.OPT_SORT_KEYS))[:12]
 
 
 def check_destination(folder: Path) -> None:
@@ -79,6 +104,7 @@ def check_destination(folder: Path) -> None:
     if folder.exists():
         if not folder.is_dir():
             raise BundleError(f"{folder} is a file; a bundle needs a folder of its own")
+        finish_writing(folder)
         if others := sorted({entry.name for entry in folder.iterdir()} - _own_files(folder)):
             raise BundleError(f"{folder} holds other files ({others[0]}); a bundle needs a folder of its own")
         if any(folder.iterdir()) and not (folder / MANIFEST).exists():
@@ -100,18 +126,22 @@ def write_bundle(bundle: Bundle, folder: Path) -> Bundle:
     return write_files(files, folder)
 
 
-def copy_bundle(source: Path, folder: Path) -> Bundle:
+def copy_bundle(source: Path, folder: Path, scratch: Path | None = None) -> Bundle:
     """Byte for byte, so that it keeps its version and its format."""
     names = dict.fromkeys([MANIFEST, *read_bundle(source).manifest.files])
-    return write_files({name: _read(source, name) for name in names}, folder)
+    return write_files({name: _read(source, name) for name in names}, folder, scratch)
 
 
-def write_files(files: dict[str, bytes], folder: Path) -> Bundle:
+def write_files(files: dict[str, bytes], folder: Path, scratch: Path | None = None) -> Bundle:
+    """One rename puts the new bundle in force, so `folder` holds a whole bundle wherever the process is killed.
+
+    The files are first written in `scratch`, which must be on the same file system, or else beside `folder`.
+    """
     check_destination(folder)
     target = folder.resolve()
     # A server that watches the parent folder passes over names that start with a dot.
-    staging = target.with_name(f".{target.name}.{secrets.token_hex(4)}")
-    new, old = staging / "new", staging / "old"
+    staging = (scratch or target.parent) / f".{target.name}.{secrets.token_hex(4)}"
+    new = staging / "new"
     try:
         new.mkdir(parents=True)
         for name, content in files.items():
@@ -120,21 +150,37 @@ def write_files(files: dict[str, bytes], folder: Path) -> Bundle:
                 file.flush()
                 os.fsync(file.fileno())
         read_bundle(new)
-        if target.exists():
-            target.rename(old)
-        new.rename(target)
+        with suppress(OSError):
+            target.rmdir()  # Only if it is empty.
+        new.rename(target / INCOMING if target.exists() else target)
+        finish_writing(target)
     except OSError as error:
         raise BundleError(f"cannot write {folder}: {error.strerror}") from None
     finally:
-        if old.exists() and not target.exists():
-            old.rename(target)
         shutil.rmtree(staging, ignore_errors=True)
     return read_bundle(folder)
 
 
+def finish_writing(folder: Path) -> None:
+    """Move the incoming files into place. No step changes what a reader finds, so any process may do it."""
+    incoming = folder / INCOMING
+    if not incoming.is_dir():
+        return
+    with suppress(FileNotFoundError):  # Another process has finished it.
+        old = _own_files(folder)
+        new = _manifest(_json_object(_read(folder, MANIFEST), MANIFEST)).files
+        for name in old - {MANIFEST, *new}:
+            (folder / name).unlink(missing_ok=True)
+        # The manifest goes last, since the old one lists the files to remove.
+        for file in sorted(incoming.iterdir(), key=lambda file: file.name == MANIFEST):
+            file.replace(folder / file.name)
+        incoming.rmdir()
+
+
 def _own_files(folder: Path) -> set[str]:
-    with suppress(BundleError):
-        return {MANIFEST, *_manifest(_json_object(_read(folder, MANIFEST), MANIFEST)).files, *HASHED_FILES}
+    with suppress(BundleError, OSError):
+        listed = _manifest(_json_object((folder / MANIFEST).read_bytes(), MANIFEST)).files
+        return {MANIFEST, *listed, *HASHED_FILES}
     return {MANIFEST, *HASHED_FILES}
 
 
@@ -149,6 +195,8 @@ def _json_text(document: dict[str, Any]) -> bytes:
 
 def _read(folder: Path, name: str) -> bytes:
     try:
+        with suppress(FileNotFoundError):
+            return (folder / INCOMING / name).read_bytes()
         return (folder / name).read_bytes()
     except OSError as error:
         raise BundleError(f"cannot read {name}: {error.strerror}") from None

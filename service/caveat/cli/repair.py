@@ -1,4 +1,4 @@
-"""`caveat repair` and `caveat rollback`."""
+"""`caveat repair`."""
 
 import signal
 import threading
@@ -37,7 +37,7 @@ def repair(
     from caveat.repair.repairer import Repairer, watch_folder
 
     folder = Path(bundle) if watch and Path(bundle).is_dir() else find_bundle(bundle)
-    folder = folder.absolute()  # A repair replaces the folder, which may be the working one.
+    folder = folder.absolute()
     if not watch:
         with open_record(location) as record:
             click.echo(Repairer(record, folder, name, since).repair())
@@ -48,19 +48,3 @@ def repair(
     with Record(location) as record:
         for line in watch_folder(record, folder, name, since, lambda: stop.wait(every)):
             click.echo(line)
-
-
-@click.command()
-@click.argument("bundle")
-@click.option(
-    "--to", "version", metavar="VERSION", help="A kept version.  [default: the one before the last repair]"
-)
-def rollback(bundle: str, version: str | None) -> None:
-    """Bring back a version that `caveat repair` replaced. The present one is kept too."""
-    from caveat.versions.store import Versions
-
-    undone, restored = Versions(find_bundle(bundle)).roll_back(version)
-    click.echo(
-        f"{bundle} is version {restored.version} again, in place of {undone.version}. "
-        "`caveat repair --watch` leaves it alone until it is replaced, or you run `caveat repair` yourself."
-    )

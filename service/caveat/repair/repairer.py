@@ -13,6 +13,7 @@ from caveat.record.database import Record
 from caveat.record.promises import Auditor
 from caveat.repair.repair import MOST_TRUTHS, repair
 from caveat.repair.steering import sagging, steered
+from caveat.versions.history import Entry
 from caveat.versions.store import Versions
 
 
@@ -23,6 +24,7 @@ class Repairer:
         self, record: Record, folder: Path, name: str | None = None, since: float | None = None
     ) -> None:
         self._record, self._versions, self._since = record, Versions(folder), since
+        self._history = self._versions.update()
         self._predictor = Predictor(read_bundle(folder), "cpu")
         self._name = name or self._predictor.bundle.name
         self._auditor = Auditor(record, self._predictor, self._name)
@@ -42,14 +44,14 @@ class Repairer:
         except RecordUnavailableError:
             self._wait_for = 0  # The same truths will do, once it is back.
             raise
-        notes = found.notes
+        notes, entry = found.notes, Entry(cause="repair", reason="a promise was broken")
         if found.done is None:
             self._wait_for += found.lacking - 1
             said = (
                 f"Nothing was changed: {self._name} needs {found.lacking:,} more audited answers with a truth. "
                 f"It has {found.used:,} from since the last change in its data."
             )
-        elif (new := self._versions.replace(old, found.done.bundle)).version == old.version:
+        elif (new := self._versions.install(found.done.bundle, entry, self._history)).version == old.version:
             return printable(f"Nothing was changed: version {old.version} rests on these very truths.")
         else:
             notes = [*accepts_nothing(Predictor(new, "cpu")), *notes]
@@ -64,7 +66,7 @@ class Repairer:
         """Why to repair now, if at all."""
         live, calibration = self._auditor.look(), self._predictor.manifest.calibration
         truths, read = live.audited - live.unlabelled, self._auditor.truths_read
-        if read < self._wait_for or self._versions.rolled_back(self._predictor.bundle):
+        if read < self._wait_for or self._history.rolled_back:
             return None
         self._wait_for = read + 1
         if broken := [

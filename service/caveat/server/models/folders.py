@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from caveat.bundle import MANIFEST, Bundle, read_bundle
-from caveat.bundle.folder import HASHED_FILES
+from caveat.bundle.folder import HASHED_FILES, INCOMING
 from caveat.engine.predictor import Predictor
 from caveat.errors import BundleError, CaveatError, DeviceError, InputError
 from caveat.server.models.example import example_input
@@ -112,7 +112,7 @@ def _bundles(path: Path) -> Iterator[tuple[Path, Stamp]]:
 def _stamp(folder: Path) -> Stamp:
     """The change time catches a copy that keeps sizes and modification times."""
     stamp = []
-    for name in (MANIFEST, *HASHED_FILES):
+    for name in (MANIFEST, INCOMING, *HASHED_FILES):
         try:
             status = (folder / name).stat()
         except _ABSENT:
