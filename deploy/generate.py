@@ -206,10 +206,13 @@ def promises():
         ),
         against_promise("Accepted error", "Of audited answers accepted under a max_error.", "accepted_error"),
         graph(
-            "Broken",
+            "Broken or held",
             "1 while the truths contradict a promise. A late break shows here long before it moves the shares.",
             "none",
-            {"{{promise}}": f"max by (promise) (caveat_promise_broken{{{MODEL}}})"},
+            {
+                "{{promise}}": f"max by (promise) (caveat_promise_broken{{{MODEL}}})",
+                "held candidates": f"max(caveat_held_candidates{{{MODEL}}})",
+            },
         ),
         graph(
             "The record",

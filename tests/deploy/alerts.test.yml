@@ -159,3 +159,19 @@ tests:
             exp_annotations:
               summary: The audited truths of "a" contradict its coverage promise
               runbook: docs/monitoring.md#caveatpromisebroken
+
+  - name: a held candidate, until a person decides
+    interval: 1m
+    input_series:
+      - { series: 'caveat_held_candidates{model="a", instance="1"}', values: 0x4 1x9 0x5 }
+      - { series: 'caveat_held_candidates{model="b", instance="1"}', values: 0x20 }
+    alert_rule_test:
+      - { eval_time: 7m, alertname: CaveatCandidateHeld, exp_alerts: [] }
+      - eval_time: 12m
+        alertname: CaveatCandidateHeld
+        exp_alerts:
+          - exp_labels: { severity: warning, model: a }
+            exp_annotations:
+              summary: A new version of "a" is held, and waits for a decision
+              runbook: docs/monitoring.md#caveatcandidateheld
+      - { eval_time: 17m, alertname: CaveatCandidateHeld, exp_alerts: [] }

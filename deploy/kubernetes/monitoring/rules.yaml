@@ -108,3 +108,12 @@ spec:
           annotations:
             summary: 'The audited truths of "{{ $labels.model }}" contradict its {{ $labels.promise }} promise'
             runbook: docs/monitoring.md#caveatpromisebroken
+
+        - alert: CaveatCandidateHeld
+          expr: max by (model) (caveat_held_candidates) > 0
+          for: 5m
+          labels:
+            severity: warning
+          annotations:
+            summary: 'A new version of "{{ $labels.model }}" is held, and waits for a decision'
+            runbook: docs/monitoring.md#caveatcandidateheld

@@ -4,14 +4,16 @@ import logging
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from pathlib import Path
 
 from prometheus_client import Metric
 from prometheus_client.core import GaugeMetricFamily
 
 from caveat.engine.predictor import Predictor
-from caveat.errors import RecordError
+from caveat.errors import BundleError, RecordError
 from caveat.record.database import Record
 from caveat.record.promises import Auditor, LivePromises
+from caveat.versions.history import read_history
 
 log = logging.getLogger(__name__)
 
@@ -22,6 +24,7 @@ class Audits:
     def __init__(self, record: Record, in_service: Callable[[], list[Predictor]], seconds: float) -> None:
         self._record, self._in_service = record, in_service
         self._auditors: dict[Predictor, Auditor] = {}
+        self._held: dict[str, int] = {}
         self._closed = threading.Event()
         threading.Thread(target=self._follow, args=[seconds], name="audit", daemon=True).start()
 
@@ -49,6 +52,12 @@ class Audits:
                     observed.add_metric(labels, standing.observed)
                     promised.add_metric(labels, standing.promised)
         yield from (observed, promised, broken)
+        held = GaugeMetricFamily(
+            "caveat_held_candidates", "Candidates that the gate has left to a person", labels=["model"]
+        )
+        for name, count in self._held.items():
+            held.add_metric([name], count)
+        yield held
 
     def _follow(self, seconds: float) -> None:
         while not self._closed.wait(seconds):
@@ -60,6 +69,13 @@ class Audits:
     def _refresh(self) -> None:
         for retired in set(self._auditors) - set(predictors := self._in_service()):
             del self._auditors[retired]
+        self._held = {each.bundle.name: _held(each.bundle.folder) for each in predictors}
         with suppress(RecordError):  # The record's own writer reports that it is away.
             for predictor in predictors:
                 self.look(predictor)
+
+
+def _held(folder: Path | None) -> int:
+    with suppress(BundleError, OSError):  # A folder that is being replaced, or is damaged, has its own alert.
+        return len(read_history(folder).held) if folder else 0
+    return 0
