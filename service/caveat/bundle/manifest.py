@@ -7,7 +7,7 @@ from pydantic import AliasChoices, ConfigDict, Field, JsonValue, NonNegativeInt,
 from caveat.bundle.schema import Feature, Frozen, Input, TableInput, require_distinct
 from caveat.heads.amounts import UNLIMITED
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 TaskName = Literal["classification", "regression", "multi_regression", "depth"]
 Coverage = Literal["per-class", "overall"]
@@ -175,7 +175,7 @@ class CalibrationSpec(Frozen):
 
 
 class Manifest(ModelSpec):
-    format_version: Literal[1, 2] = 2
+    format_version: Literal[1, 2, 3] = 3
     calibration: CalibrationSpec
     defaults: Defaults = Defaults()
     origin: Origin = Origin()
