@@ -15,8 +15,9 @@ from benchmarks.harness.inprocess import bare_graph
 from benchmarks.harness.rounds import ratio, rounds
 from benchmarks.harness.servers import LOAD_CORE, Server
 from caveat.bundle import read_bundle
-from caveat.datasets.load import DataOptions, load_unlabelled
+from caveat.datasets.load import DataOptions
 from caveat.engine.predictor import Predictor
+from caveat.kinds.load import load_unlabelled
 from tests.answers import assert_same_answers
 
 CLIENTS = 32

@@ -4,9 +4,8 @@ import os
 from typing import Any, Literal, Unpack
 
 from caveat.bundle import find_bundle, read_bundle
-from caveat.bundle.schema import TableInput
 from caveat.engine.predictor import Predictor
-from caveat.inputs.frames import list_inputs, list_texts
+from caveat.kinds import kind_of
 from caveat.tasks.options import Asked
 from caveat.tasks.results import Result, of_version
 
@@ -19,8 +18,7 @@ class Model:
         self.name: str = predictor.bundle.name
         self.version: str = predictor.bundle.version
         self.task: str = predictor.manifest.task
-        schema = predictor.manifest.input
-        self._features = [each.name for each in schema.features] if isinstance(schema, TableInput) else None
+        self._kind = kind_of(predictor.manifest.input)
 
     def __repr__(self) -> str:
         return f"<caveat.Model {self.name} {self.version}: {self.task}>"
@@ -30,13 +28,7 @@ class Model:
 
         The options are those of `POST /predict`.
         """
-        schema = self._predictor.manifest.input
-        listed = (
-            list_texts(inputs, schema.column)
-            if schema.kind == "text"
-            else list_inputs(inputs, self._features)
-        )
-        results = self._predictor.predict(listed, self._predictor.options(**options))
+        results = self._predictor.predict(self._kind.listed(inputs), self._predictor.options(**options))
         return of_version(self.version, results)
 
 

@@ -11,12 +11,13 @@ import pyarrow
 import pyarrow.parquet
 import pytest
 
-from caveat.datasets.tables.labelled import read_examples
+from caveat.datasets.load import DataOptions
 from caveat.datasets.tables.training import Roles, read_training_table
 from caveat.errors import CaveatError
 from caveat.files import Reading
 from caveat.inputs import TableEncoder
 from caveat.job import Job
+from caveat.kinds.load import load_labelled
 from caveat_training.recipes.tables.options import TableOptions
 from caveat_training.recipes.tables.recipe import prepare
 from caveat_training.recipes.tables.splits import split_table
@@ -131,7 +132,7 @@ def test_an_untidy_form_gives_the_network_what_the_clean_one_does(read, tmp_path
     assert untidy.rows.equal(clean.rows)
     assert untidy.table.targets[0].values == clean.table.targets[0].values
     assert np.array_equal(untidy.folds[0].train, clean.folds[0].train)
-    again = read_examples(tmp_path / name, clean.spec)
+    again = load_labelled(tmp_path / name, clean.spec, DataOptions())
     assert (again.inputs, again.truths) == (list(clean.table.examples().inputs), [row[-1] for row in ROWS])
 
 
@@ -226,7 +227,7 @@ def test_labels_keep_the_files_spelling(read, tmp_path, values, task, labels):
     assert table.labelled
     assert set(table.targets[0].values) == labels
     assert (
-        read_examples(tmp_path / "table.csv", prepared(table, tmp_path).spec).truths
+        load_labelled(tmp_path / "table.csv", prepared(table, tmp_path).spec, DataOptions()).truths
         == table.targets[0].values
     )
 
@@ -248,7 +249,9 @@ def test_two_digit_years_span_as_little_as_they_can_and_are_read_so_again(
     assert table.features[0].values == [f"{year}-03-25" for year in years]
     assert f"read as {years[0]} to {years[-1]}" in capsys.readouterr().err
     done = prepared(table, tmp_path)
-    assert read_examples(tmp_path / "table.csv", done.spec).inputs == list(table.examples().inputs)
+    assert load_labelled(tmp_path / "table.csv", done.spec, DataOptions()).inputs == list(
+        table.examples().inputs
+    )
     rows = [row | {"born": cell} for row, cell in zip(table.examples().inputs, cells, strict=True)]
     assert np.array_equal(TableEncoder(done.spec.input).encode(rows).tensor, done.rows)
 
@@ -323,7 +326,7 @@ def test_a_value_for_no_reading_gets_a_warning_and_its_flag_is_remembered(read, 
     assert re.search(r'-200 lies far .* "hours" \(4 times\).* --missing=-200', capsys.readouterr().err)
     table = read(text(rows=rows), reading=Reading(missing=("-200", "Town=none")))
     assert (len(table.numbers), table.features[0].values[1], table.features[1].values[2]) == (76, None, None)
-    again = read_examples(tmp_path / "table.csv", prepared(table, tmp_path).spec)
+    again = load_labelled(tmp_path / "table.csv", prepared(table, tmp_path).spec, DataOptions())
     assert (again.inputs, again.truths) == (list(table.examples().inputs), table.targets[0].values)
 
 

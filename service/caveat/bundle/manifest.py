@@ -4,7 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AliasChoices, ConfigDict, Field, JsonValue, NonNegativeInt, PositiveInt, model_validator
 
-from caveat.bundle.schema import Feature, Frozen, Input, TableInput, require_distinct
+from caveat.bundle.schema import Feature, Frozen, Input, require_distinct
 from caveat.heads.amounts import UNLIMITED
 
 FORMAT_VERSION = 3
@@ -191,8 +191,7 @@ class Manifest(ModelSpec):
         if self.calibration.by_distance and self.task != "depth":
             raise ValueError("only a depth model can have coverage by distance")
         if by := self.calibration.by:
-            features = self.input.features if isinstance(self.input, TableInput) else ()
-            own = [segment_values(feature) for feature in features if feature.name == by.feature]
+            own = [segment_values(feature) for feature in self.input.features if feature.name == by.feature]
             if not own or not own[0] or not set(by.values) <= set(own[0]):
                 raise ValueError("the segments must be values of a category or boolean feature")
             require_distinct(by.values, "segment")

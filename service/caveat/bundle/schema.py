@@ -6,7 +6,7 @@ preprocessing gets a new name beside the old one.
 
 from collections import Counter
 from collections.abc import Iterable
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt, model_validator
 
@@ -101,7 +101,14 @@ class Resize(Frozen):
     filter: Literal["nearest", "box", "bilinear", "hamming", "bicubic", "lanczos"]
 
 
-class ImageInput(Frozen):
+class _Featureless(Frozen):
+    """So that code about features needs no case for the inputs that have none."""
+
+    features: ClassVar[tuple[Feature, ...]] = ()
+    missing_values: ClassVar[tuple[MissingValue, ...]] = ()
+
+
+class ImageInput(_Featureless):
     kind: Literal["image"] = "image"
     encoding: Literal["upright-squeezed-bilinear", "upright-padded-bilinear", "upright-resized-cropped"] = (
         "upright-squeezed-bilinear"
@@ -131,7 +138,7 @@ class ImageInput(Frozen):
         return self
 
 
-class TextInput(Frozen):
+class TextInput(_Featureless):
     """The bundle's `tokenizer.json` turns a text into token ids."""
 
     kind: Literal["text"] = "text"

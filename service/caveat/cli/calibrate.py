@@ -12,9 +12,10 @@ from caveat.cli.data_options import data_options
 from caveat.cli.job_options import EXISTING, by_option, out_option, recorded_command, time_option
 from caveat.cli.options import option_flags
 from caveat.datasets.depth_camera import site_camera
-from caveat.datasets.load import DataOptions, load_labelled, remembering, without_unexpected_gaps
+from caveat.datasets.load import DataOptions, without_unexpected_gaps
 from caveat.engine.predictor import Predictor
 from caveat.errors import CaveatError
+from caveat.kinds.load import load_labelled, remembering
 from caveat.progress import warn
 from caveat.tasks.fitting import rule_for
 from caveat.tasks.options import read_options

@@ -13,9 +13,10 @@ from caveat.cli.job_options import EXISTING
 from caveat.cli.options import option_flags
 from caveat.cli.record import record_option, since_option
 from caveat.cli.recorded import name_option, recorded_examples, require_one_source
-from caveat.datasets.load import DataOptions, load_labelled
+from caveat.datasets.load import DataOptions
 from caveat.engine.predictor import Predictor
 from caveat.errors import CaveatError
+from caveat.kinds.load import load_labelled
 
 
 @click.command()

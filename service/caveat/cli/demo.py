@@ -7,9 +7,11 @@ import click
 from caveat.bundle import find_bundle, read_bundle, shipped_folder
 from caveat.cli.data_options import data_options
 from caveat.cli.job_options import EXISTING, FiniteRange
-from caveat.datasets.load import DataOptions, load_labelled
+from caveat.datasets.load import DataOptions
 from caveat.engine.predictor import Predictor
 from caveat.errors import CaveatError
+from caveat.kinds import kind_of
+from caveat.kinds.load import load_labelled
 
 
 @click.command()
@@ -39,7 +41,7 @@ def demo(model: str | None, data: Path | None, audit_share: float, plot: Path, o
     predictor = Predictor(read_bundle(folder), "cpu")
     if len(predictor.manifest.targets) > 1:
         raise CaveatError("the demo takes a model with one target")
-    if predictor.manifest.input.kind == "image" and predictor.manifest.labels:
+    if kind_of(predictor.manifest.input).in_own_files and predictor.manifest.labels:
         raise CaveatError("the demo takes no image classifier: a folder for each label has no order in time")
     if data is None:
         click.echo(

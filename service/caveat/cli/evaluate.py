@@ -13,10 +13,11 @@ from caveat.cli.job_options import EXISTING, by_option, time_option
 from caveat.cli.options import option_flags
 from caveat.cli.record import record_option, since_option
 from caveat.cli.recorded import name_option, recorded_examples, require_one_source
-from caveat.datasets.load import DataOptions, load_labelled, load_unlabelled
+from caveat.datasets.load import DataOptions
 from caveat.engine.predictor import Predictor
 from caveat.errors import CaveatError
 from caveat.files.writing import replacing
+from caveat.kinds.load import load_labelled, load_unlabelled
 from caveat.progress import say
 
 

@@ -12,8 +12,10 @@ from caveat.bundle import Bundle, find_bundle, read_bundle
 from caveat.bundle.manifest import Manifest
 from caveat.cli.options import Command
 from caveat.errors import CaveatError
+from caveat.kinds import kind_of
 from caveat.progress import warn
 from caveat.tasks.options import OPTIONS
+from caveat.truths import truths_of
 
 # The flags that shape the model. Others describe one file or one run, or the manifest knows better.
 _KEPT = {
@@ -52,7 +54,7 @@ def _inherit(context: click.Context, _: click.Parameter, name: str | None) -> Bu
     manifest = bundle.manifest
     if manifest.imported:
         raise CaveatError(f"--from {name} is an imported model: retrain its source, and import that again")
-    kind = "depth" if manifest.task == "depth" else manifest.input.kind.replace("image", "images")
+    kind = truths_of(manifest).train_command or kind_of(manifest.input).train_command
     if kind != context.command.name:
         raise CaveatError(f"--from {name} is a model for `caveat train {kind}`")
     flags = _earlier_flags(context, manifest)
@@ -107,11 +109,9 @@ def _settings(manifest: Manifest) -> dict[str, Any]:
         settings["by"] = by.feature
     if manifest.labels:
         settings["coverage"] = manifest.calibration.coverage
-    if manifest.input.kind == "text":
-        settings |= {"column": manifest.input.column, "target": manifest.label_column}
-    if manifest.input.kind == "table":
-        settings["task"] = "classification" if manifest.labels else "regression"
-        settings["targets"] = [target.name for target in manifest.targets] or [manifest.label_column]
-        if any(target.unit for target in manifest.targets):
-            settings["units"] = [target.unit or "" for target in manifest.targets]
-    return settings
+    # A command takes only those of these that it has.
+    settings["task"] = "classification" if manifest.labels else "regression"
+    settings |= {"target": manifest.label_column, "targets": list(truths_of(manifest).columns)}
+    if any(target.unit for target in manifest.targets):
+        settings["units"] = [target.unit or "" for target in manifest.targets]
+    return settings | kind_of(manifest.input).train_flags()

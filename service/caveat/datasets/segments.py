@@ -16,7 +16,7 @@ def segments_by(manifest: Manifest, by: str | None) -> Segments | None:
         by = manifest.calibration.by.feature
     if by is None:
         return None
-    features = {feature.name: feature for feature in getattr(manifest.input, "features", ())}
+    features = {feature.name: feature for feature in manifest.input.features}
     name = segment_feature(by, {name: feature.type for name, feature in features.items()})
     return Segments(feature=name, values=segment_values(features[name]))
 

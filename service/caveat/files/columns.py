@@ -6,11 +6,13 @@ from functools import lru_cache, partial
 from typing import Any
 
 from caveat.bundle.schema import DateOrder, DecimalMark, Feature
+from caveat.errors import InputError
 from caveat.files.notation import century_start, date_orders, decimal_marks
 from caveat.files.table import Table
 from caveat.inputs.cells import CellError, read_boolean, read_number, read_text
 from caveat.inputs.dates import read_date
-from caveat.inputs.features import LARGEST_NUMBER, category_reader, first_year
+from caveat.inputs.features import LARGEST_NUMBER, category_reader, first_year, largest_number
+from caveat.inputs.text import read_text_input
 
 
 @dataclass(frozen=True)
@@ -18,18 +20,19 @@ class CellReader:
     read: Callable[[Any], Any]
     decimal: DecimalMark | None = None
     order: DateOrder | None = None
+    largest: float = LARGEST_NUMBER
 
-    def column(
-        self, cells: Sequence[Any], largest: float = LARGEST_NUMBER
-    ) -> tuple[list[Any], dict[int, str]]:
+    def column(self, cells: Sequence[Any]) -> tuple[list[Any], dict[int, str]]:
         """The values as a request holds them, and by its position what is wrong with each cell that has none."""
-        values, problems, read = [], {}, self.read
+        values, problems, read, largest = [], {}, self.read, self.largest
         for at, cell in enumerate(cells):
             try:
                 if type(value := read(cell)) is float and abs(value) > largest:
                     raise CellError(cell, f"is beyond ±{largest:.1e}")
             except CellError as error:
                 value, problems[at] = None, str(error)
+            except InputError as error:
+                value, problems[at] = None, error.reason
             values.append(value)
         return values, problems
 
@@ -60,8 +63,18 @@ def cell_readers(table: Table, columns: Mapping[int, Feature | str]) -> dict[int
             read = _remembering(partial(_read_category, category_reader(feature)))
         if is_marked := table.missing_test(at):
             read = partial(_unless, _remembering(is_marked), read)
-        readers[at] = CellReader(read, marks.get(at), orders.get(at))
+        largest = largest_number(feature) if feature else LARGEST_NUMBER
+        readers[at] = CellReader(read, marks.get(at), orders.get(at), largest)
     return readers
+
+
+def text_reader(max_characters: int) -> CellReader:
+    return CellReader(lambda cell: read_text_input(cell_as_text(cell), max_characters))
+
+
+def cell_as_text(cell: Any) -> str:
+    """A text is kept as it is written, as in a request. A workbook's or Parquet's other cells become text."""
+    return cell if isinstance(cell, str) else read_text(cell) or ""
 
 
 def _read_category(known: Callable[[str], str | None], cell: Any) -> str | None:

@@ -14,6 +14,8 @@ from caveat.arrays import Array
 from caveat.errors import CaveatError
 
 IMAGE_SUFFIXES = {f".{end}" for end in "jpg jpeg jfif png webp avif heic heif tif tiff bmp gif".split()}  # noqa: SIM905
+# The endings of a scored photo's files. Not ".depth.png", which is what RGB-D data sets call their measurements.
+ARRAYS, PICTURE = ".caveat.npz", ".caveat.png"
 # What archivers and file managers leave behind, beside names that start with a dot.
 _LITTER = re.compile(r"\..*|__MACOSX|@eaDir|thumbs\.db|desktop\.ini", re.IGNORECASE)
 # What a folder's name cannot hold on every system, and a dot that would hide it or be dropped.

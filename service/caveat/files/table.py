@@ -7,12 +7,12 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from caveat.bundle.schema import MissingValue
-from caveat.errors import CaveatError
+from caveat.errors import CaveatError, InputError
 from caveat.files.header import find_header, name_key, second_headers
 from caveat.files.reading import Reading
 from caveat.files.sheets import Cells, sheets
 from caveat.inputs.categories import missing_test
-from caveat.inputs.cells import quoted, read_text
+from caveat.inputs.cells import CellError, quoted, read_text
 
 _RULE = re.compile(r"[-=_*:+\s]*")
 
@@ -75,6 +75,21 @@ class Table:
             raise CaveatError(f"{self.path}: both {both} could be the column {quoted(name)}; rename one")
         listed = ", ".join(map(quoted, self.columns[:30])) + (", ..." if len(self.columns) > 30 else "")
         raise CaveatError(f"{self.path} has no column {quoted(name)}; its header seems to be {listed}")
+
+    def has(self, name: str) -> bool:
+        return name_key(name) in map(name_key, self.columns)
+
+    def cell_reader(self, column: int, read: Callable[[Any], Any]) -> Callable[[Row], Any]:
+        """Reads a row's cell, or raises with its place. A value that stands for none gives None."""
+        is_marked = self.missing_test(column)
+
+        def read_cell(row: Row) -> Any:
+            try:
+                return None if is_marked and is_marked(row.cells[column]) else read(row.cells[column])
+            except (CellError, InputError) as error:
+                raise CaveatError(f"{self.path}, {self.place(row.number, column)}: {error}") from None
+
+        return read_cell
 
     def place(self, number: int, column: int) -> str:
         return f"row {number}, column {quoted(self.columns[column])}"

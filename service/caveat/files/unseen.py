@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
-from caveat.bundle.schema import TableInput
+from caveat.bundle.schema import Input
 from caveat.inputs.categories import Categories, missing_test
 from caveat.inputs.cells import quoted
 from caveat.inputs.features import cell_encoder
@@ -14,7 +14,7 @@ _MOST_KEPT, _MOST_NAMED = 1000, 3
 
 
 class UnseenTally:
-    def __init__(self, schema: TableInput) -> None:
+    def __init__(self, schema: Input) -> None:
         self._schema = schema
         self._steps = [cell_encoder(feature)[1:] for feature in schema.features]
         self._gaps, self._rows = Counter[str](), Counter[str]()

@@ -4,11 +4,11 @@ import numpy as np
 
 from caveat.arrays import Array, Integers
 from caveat.bundle.manifest import ModelSpec, Segments
-from caveat.bundle.schema import CategoryFeature, TableInput
+from caveat.bundle.schema import CategoryFeature, Input
 from caveat.inputs.features import cell_encoder
 
 
-def feature_columns(schema: TableInput) -> list[slice]:
+def feature_columns(schema: Input) -> list[slice]:
     """Each feature's, with its flag for a missing value."""
     ends = np.cumsum([cell_encoder(feature)[0] + feature.missing for feature in schema.features]).tolist()
     return list(map(slice, [0, *ends], ends))
@@ -19,7 +19,7 @@ class Segmenter:
 
     def __init__(self, spec: ModelSpec, by: Segments | None) -> None:
         columns, marks = [], []
-        if by and isinstance(spec.input, TableInput):
+        if by:
             at = [feature.name for feature in spec.input.features].index(by.feature)
             feature, first = spec.input.features[at], feature_columns(spec.input)[at].start
             for value in by.values:

@@ -92,7 +92,7 @@ class Label:
     id: str | None = None
     reference: str | None = None
     truth: Any = None
-    """As a `TruthReader` gives it. None says that the input is foreign."""
+    """As `Truths.read` gives it. None says that the input is foreign."""
 
 
 @dataclass(slots=True)

@@ -13,11 +13,13 @@ from caveat.bundle.schema import ImageInput
 from caveat.datasets.examples import Examples, Lazy
 from caveat.engine.predictor import Predictor
 from caveat.errors import InputError, RecordUnavailableError
-from caveat.inputs import ImageEncoder, TableEncoder
+from caveat.inputs import ImageEncoder
+from caveat.kinds import InputKind, kind_of
 from caveat.lens import PhotoSize
 from caveat.record.database import Record
 from caveat.record.entries import Answer
 from caveat.record.reading import find_answers, get_answer, model_spec
+from caveat.truths import Truths, truths_of
 
 # The service has taken the photo, under its own limit.
 _SIZE_READER = ImageEncoder(ImageInput(height=8, width=8, channels=3), max_pixels=2**40)
@@ -49,16 +51,15 @@ def read_recorded(
     model_spec(record, model)  # Names the record's models, if this is none of them.
     left_out, foreign, places = Counter[str](), list[Answer](), dict[bytes, int]()
     sizes: dict[str, PhotoSize] = {}
+    kind, truths = kind_of(predictor.manifest.input), truths_of(predictor.manifest)
 
     def usable() -> Iterator[tuple[Answer, int]]:
         for answer in find_answers(record, model, since=since, audit=True, labelled=True, newest_first=True):
-            if why := _unusable(answer, predictor):
+            if why := _restore(answer, predictor, kind, truths):
                 left_out[why] += 1
                 continue
-            if isinstance(encoder := predictor.network.encoder, TableEncoder) and type(answer.input) is dict:
-                answer.input = encoder.tidy(answer.input)
             content = answer.input if isinstance(answer.input, bytes) else repr(answer.input).encode()
-            if predictor.manifest.task == "depth":
+            if truths.maps:
                 size = _SIZE_READER.read(answer.input)[1]
                 sizes[answer.id], answer.truth = size.through(answer.options.get("field_of_view")), None
             if isinstance(answer.input, bytes):
@@ -74,8 +75,8 @@ def read_recorded(
     answers, groups = [answer for answer, _ in found], np.array([group for _, group in found], int)
     return Recorded(
         answers,
-        _examples(record, predictor, answers, groups, sizes),
-        _examples(record, predictor, foreign, None, sizes),
+        _examples(record, truths, answers, groups, sizes),
+        _examples(record, truths, foreign, None, sizes),
         left_out,
     )
 
@@ -84,29 +85,22 @@ def has_model(record: Record, model: str) -> bool:
     return next(find_answers(record, model, whole=False, page=1), None) is not None
 
 
-def _unusable(answer: Answer, predictor: Predictor) -> str | None:
-    spec, truth = predictor.manifest, answer.truth
+def _restore(answer: Answer, predictor: Predictor, kind: InputKind[Any], truths: Truths) -> str | None:
+    """Gives the answer's input the form that a file's has. Returns why the model cannot be judged on it."""
     if answer.input is None:
         return "whose input was not kept"
     try:
-        if spec.input.kind != "image" or not isinstance(answer.input, bytes):
+        answer.input = kind.restored(answer.input)
+        if not isinstance(answer.input, bytes):  # Decoding is slow, and any image model takes any image.
             predictor.prepare([answer.input])
     except InputError:
         return "whose input this model does not take"
-    if spec.labels:
-        suits = isinstance(truth, str) and truth in spec.labels
-    elif spec.task == "multi_regression":
-        suits = isinstance(truth, dict) and any(truth.get(target.name) is not None for target in spec.targets)
-    else:
-        suits = isinstance(truth, np.ndarray if spec.task == "depth" else int | float)
-    return None if suits or answer.foreign else "whose truth this model cannot give"
+    return None if answer.foreign or truths.can_give(answer.truth) else "whose truth this model cannot give"
 
 
 def _examples(
-    record: Record, predictor: Predictor, answers: list[Answer], groups: Any, sizes: dict[str, PhotoSize]
+    record: Record, truths: Truths, answers: list[Answer], groups: Any, sizes: dict[str, PhotoSize]
 ) -> Examples:
-    spec = predictor.manifest
-
     def whole(answer: Answer) -> Answer:
         if (found := get_answer(record, answer.id)) is None or found.input is None:
             raise RecordUnavailableError(
@@ -115,10 +109,7 @@ def _examples(
         return found
 
     def truth(answer: Answer) -> Any:
-        if spec.task == "multi_regression" and not answer.foreign:
-            # A list, as from a file, or a bundle would not know the examples that trained it.
-            return np.array([answer.truth.get(target.name) for target in spec.targets], float).tolist()
-        return whole(answer).truth if spec.task == "depth" else answer.truth
+        return None if answer.foreign else truths.as_example((whole(answer) if truths.maps else answer).truth)
 
     inputs = Lazy(answers, lambda answer: whole(answer).input if answer.input is None else answer.input)
     names, own = [f"answer {answer.id}" for answer in answers], [sizes[a.id] for a in answers if sizes]

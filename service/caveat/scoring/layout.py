@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from itertools import product
 from typing import Any
 
+from caveat.files.sources import Source
 from caveat.scoring.scorers import Scorer
-from caveat.scoring.sources import Source
 from caveat.tasks.fields import parts
 from caveat.tasks.results import Map, Result
 
@@ -89,7 +89,7 @@ class Layout:
 
 def _fields(scorer: Scorer) -> list[tuple[FieldPath, type]]:
     """The answer comes first, and last what has a column for each label or each pair of targets."""
-    found = {part.name: part for part in parts(scorer.task, scorer.input.kind, scorer.recorded)}
+    found = {part.name: part for part in parts(scorer.task, scorer.kind.name, scorer.recorded)}
     return [
         ((*part.path, *keys), _CELL_TYPES.get(part.kind, part.kind))
         for part in sorted(

@@ -6,11 +6,10 @@ from dataclasses import dataclass, field
 from pathlib import PurePath
 from typing import Any
 
-from caveat.bundle.schema import TableInput
+from caveat.files.sources import Part, Source
 from caveat.files.unseen import UnseenTally
 from caveat.scoring.layout import Layout, Scored
 from caveat.scoring.scorers import Scorer
-from caveat.scoring.sources import Part, Source
 from caveat.scoring.writers.maps import MapFiles, summarised
 from caveat.tasks.results import DepthResult, Result
 
@@ -31,25 +30,23 @@ class Loop:
     layout: Layout
     maps: MapFiles | None
     tally: Tally
-    _unseen: UnseenTally | None = None
 
     def run(self, options: dict[str, Any], advance: Callable[[int], object]) -> Iterator[Scored]:
         for source in self.layout.sources:
-            self._unseen = (
-                UnseenTally(schema) if isinstance(schema := self.scorer.input, TableInput) else None
-            )
+            unseen = UnseenTally(self.scorer.kind.schema)
             asked = source.options | options
             for part in source.parts(self._part_size(asked)):
-                yield self._score(source, part, asked)
+                yield (scored := self._score(source, part, asked))
+                unseen.add(
+                    [given for given, result in zip(part.inputs, scored.results, strict=True) if result]
+                )
                 advance(len(part.inputs))
-            notes = source.notes + (self._unseen.notes() if self._unseen else [])
-            self.tally.notes += [f"{source.name}, {note}" for note in notes]
+            self.tally.notes += [f"{source.name}, {note}" for note in source.notes + unseen.notes()]
 
     def _part_size(self, options: dict[str, Any]) -> int:
         if self.maps:  # Five maps at a photo's own size can take a gigabyte.
             return 1 if options.get("map_size") == "input" else 4
-        most = {"table": 4096, "text": 256, "image": 64}[self.scorer.input.kind]
-        return max(1, min(most, _CELLS_IN_A_PART // len(self.layout.names)))
+        return max(1, min(self.scorer.kind.part_size, _CELLS_IN_A_PART // len(self.layout.names)))
 
     def _score(self, source: Source, part: Part, options: dict[str, Any]) -> Scored:
         readable = [given for given, error in zip(part.inputs, part.errors, strict=True) if not error]
@@ -73,11 +70,9 @@ class Loop:
         self, source: Source, part: Part, results: list[Result | None], errors: list[str | None]
     ) -> None:
         self.tally.verdicts.update(result.verdict for result in results if result)
-        if self._unseen:
-            self._unseen.add([given for given, result in zip(part.inputs, results, strict=True) if result])
         failed = [at for at, error in enumerate(errors) if error]
         if failed and not self.tally.failed:
-            file = source.name if self.scorer.input.kind != "image" else part.cells["file"][failed[0]]
+            file = part.cells["file"][failed[0]] if self.scorer.kind.in_own_files else source.name
             self.tally.first_failure = f"{file}: {errors[failed[0]]}"
         self.tally.failed += len(failed)
 

@@ -10,18 +10,18 @@ from typing import IO, Any
 from tqdm import tqdm
 
 from caveat.errors import CaveatError
-from caveat.files import TABLE_SUFFIXES, Reading
-from caveat.files.images import IMAGE_SUFFIXES
+from caveat.files import Reading
+from caveat.files.json_records import JSON_SUFFIXES
+from caveat.files.sources import Source
 from caveat.files.writing import replacing
+from caveat.inputs.cells import quoted
 from caveat.scoring.layout import Layout, Scored
 from caveat.scoring.loop import Loop, Tally
 from caveat.scoring.scorers import Scorer
-from caveat.scoring.sources import Source
-from caveat.scoring.sources.images import files_source, folder_source, npz_source
-from caveat.scoring.sources.json import JSON_SUFFIXES, json_source
-from caveat.scoring.sources.table import table_source
 from caveat.scoring.writers.maps import MapFiles
 from caveat.scoring.writers.text import write_csv, write_json_lines
+from caveat.tasks.fields import has_maps
+from caveat.tasks.options import OPTIONS
 
 Writer = Callable[[IO[bytes], Layout, Iterable[Scored]], None]
 
@@ -31,7 +31,7 @@ def score_files(
 ) -> Tally:
     """With no `out`, to standard output. `options` win over those of a request's body."""
     maps, tally = None, Tally()
-    if scorer.task == "depth":
+    if has_maps(scorer.task):
         out, folder = _depth_places(out)
         maps = MapFiles(folder, paths)
     write = _writer(out) if out else write_json_lines
@@ -41,7 +41,7 @@ def score_files(
     with replacing(out) if out else nullcontext(sys.stdout.buffer) as file:
         sources = [_open(path, scorer, reading, typed) for path in paths]
         added = ["arrays", "picture"] if maps else []
-        if len(sources) > 1 and scorer.input.kind != "image":
+        if len(sources) > 1 and not scorer.kind.in_own_files:
             added.append("source")
         layout = Layout(scorer, sources, [*added, "error"])
         tally.notes += [f'the column "{old}" is now "{new}"' for old, new in layout.own.items() if old != new]
@@ -91,20 +91,12 @@ def _writer(out: Path) -> Writer:
 
 
 def _open(path: Path, scorer: Scorer, reading: Reading, typed: bool) -> Source:
-    suffix = path.suffix.lower()
     if not path.is_dir() and not path.is_file():
         raise CaveatError(f"{path} is a pipe or a device, and inputs are read twice: save it as a file first")
-    if suffix in JSON_SUFFIXES and path.is_file():
-        return json_source(path, reading, scorer.input)
-    if scorer.input.kind != "image":
-        if path.is_dir() or suffix in IMAGE_SUFFIXES or suffix == ".npz":
-            takes = "rows" if scorer.input.kind == "table" else "texts in a column"
-            raise CaveatError(
-                f"{scorer.name} takes {takes}, and {path} is no table: give CSV, Excel, Parquet or JSON"
-            )
-        return table_source(path, scorer.input, reading, typed)
-    if path.is_dir():
-        return folder_source(path)
-    if suffix in TABLE_SUFFIXES:
-        raise CaveatError(f"{scorer.name} takes images, and {path} is a table: give image files or folders")
-    return npz_source(path) if suffix == ".npz" else files_source(path, [path])
+    if path.is_dir() or path.suffix.lower() not in JSON_SUFFIXES:
+        return scorer.kind.source(path, reading, typed)
+    source = scorer.kind.json_source(path, reading)
+    for name in source.options.keys() - OPTIONS:
+        raise CaveatError(f"{path}: {quoted(name)} is not an option; the options are {', '.join(OPTIONS)}")
+    source.options = {name: value for name, value in source.options.items() if value is not None}
+    return source

@@ -10,6 +10,7 @@ import caveat
 from caveat.bundle import find_bundle, read_bundle
 from caveat.bundle.schema import Input
 from caveat.errors import InputError, ServiceError
+from caveat.kinds import InputKind, kind_of
 from caveat.tasks.results import Result
 
 
@@ -17,7 +18,7 @@ from caveat.tasks.results import Result
 class Scorer:
     name: str
     task: str
-    input: Input
+    kind: InputKind[Any]
     labels: Sequence[str]
     targets: Sequence[str]
     predict: Callable[[Sequence[Any], dict[str, Any]], list[Result]]
@@ -45,7 +46,7 @@ def local_scorer(model: str, device: Any, threads: int | None) -> Scorer:
         return predictor.predict(inputs, predictor.options(**options))
 
     targets = [target.name for target in spec.targets]
-    return Scorer(predictor.bundle.name, spec.task, spec.input, spec.labels, targets, predict)
+    return Scorer(predictor.bundle.name, spec.task, kind_of(spec.input), spec.labels, targets, predict)
 
 
 def remote_scorer(model: str, client: "caveat.Client") -> Scorer:
@@ -67,5 +68,11 @@ def remote_scorer(model: str, client: "caveat.Client") -> Scorer:
         ) from None
     targets = [target["name"] for target in spec["targets"]]
     return Scorer(
-        model, spec["task"], schema, spec["labels"], targets, predict, spec.get("audit_share") is not None
+        model,
+        spec["task"],
+        kind_of(schema),
+        spec["labels"],
+        targets,
+        predict,
+        spec.get("audit_share") is not None,
     )

@@ -1,7 +1,6 @@
 """The service's side of the record. Imported only where there is one."""
 
 import asyncio
-import json
 import logging
 import random
 import threading
@@ -19,15 +18,16 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 
 from caveat.engine.predictor import Predictor
 from caveat.errors import RecordError, RecordUnavailableError
-from caveat.inputs.image import from_base64
+from caveat.kinds import kind_of
 from caveat.record.buffer import Buffer
 from caveat.record.database import Record
-from caveat.record.entries import InputKind, NewAnswer, Retention
+from caveat.record.entries import NewAnswer, Retention
 from caveat.server.batching.queued import Render
 from caveat.server.models.registry import Registry
 from caveat.server.replies import Refusal, Reply
 from caveat.server.settings import Settings
 from caveat.server.telemetry.promises import Audits
+from caveat.tasks.fields import has_maps
 from caveat.tasks.options import OPTIONS, Options
 from caveat.tasks.results import Interval, MapSummary, Result, plain
 
@@ -125,7 +125,7 @@ class Recorder:
                 reference,
                 asked,
                 encoder.result(result),
-                encoder.kind,
+                encoder.kind.stored_as,
                 encoder.input(given),
             )
             for id, result, given, reference in zip(
@@ -143,10 +143,7 @@ class _Encoder:
     def __init__(self, predictor: Predictor, keeps_inputs: bool) -> None:
         manifest, self._keeps_inputs = predictor.manifest, keeps_inputs
         self.model, self.version = predictor.bundle.name, predictor.bundle.version
-        self.kind: InputKind = "image" if manifest.input.kind == "image" else "json"
-        self._features = [f.name for f in manifest.input.features] if manifest.input.kind == "table" else None
-        self._takes_text = manifest.input.kind == "text"
-        self._has_maps = manifest.task == "depth"
+        self.kind, self._has_maps = kind_of(manifest.input), has_maps(manifest.task)
         self._last: tuple[Options | None, str] = None, ""
 
     def options(self, options: Options) -> str:
@@ -159,21 +156,7 @@ class _Encoder:
         return orjson.dumps(_without_maps(result) if self._has_maps else result).decode()
 
     def input(self, given: Any) -> bytes | None:
-        """It has been answered, so it is well formed. Of a row, only what the model reads is kept."""
-        if not self._keeps_inputs:
-            return None
-        if self.kind == "image":
-            file = given["image"] if type(given) is dict else given
-            return from_base64(file) if isinstance(file, str) else bytes(file)
-        if self._takes_text:
-            given = {"text": given if isinstance(given, str) else given["text"]}
-        elif self._features and len(given) > len(self._features):
-            given = {name: given.get(name) for name in self._features}
-        try:
-            # A copy, since orjson's own bytes keep room for a kilobyte or more.
-            return orjson.dumps(given).decode().encode()
-        except orjson.JSONEncodeError:  # A whole number past 64 bits.
-            return json.dumps(given).encode()
+        return self.kind.stored(given) if self._keeps_inputs else None
 
 
 def _without_maps(value: Any) -> Any:

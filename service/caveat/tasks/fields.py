@@ -47,6 +47,11 @@ def parts(task: str, input_kind: str, recorded: bool = False) -> list[Part]:
     ] + (_RECORDED if recorded else [])
 
 
+@cache
+def has_maps(task: str) -> bool:
+    return Map in field_types(task).values()
+
+
 def _parts(path: tuple[str, ...], kind: Any, axes: int) -> list[Part]:
     outer, inner = get_origin(kind), get_args(kind)
     if outer is Interval:

@@ -15,7 +15,7 @@ from caveat.calibration.calibrate import calibration_answers
 from caveat.calibration.finish import calibrated_bundle, measure_and_publish
 from caveat.calibration.fit_ood import Length, Mahalanobis, Neighbours, PartRecipe, fit_ood
 from caveat.datasets.examples import Examples, Lazy
-from caveat.datasets.load import DataOptions, load_labelled
+from caveat.datasets.load import DataOptions
 from caveat.datasets.splits import Split, split
 from caveat.datasets.tables.layout import Layout, typical_row
 from caveat.datasets.tables.schema import bounded_target
@@ -26,6 +26,7 @@ from caveat.errors import BundleError, CaveatError
 from caveat.evaluation.assessment import assess, assess_cross_validated
 from caveat.evaluation.observe import observe
 from caveat.inputs.columns import feature_columns
+from caveat.kinds.load import load_labelled
 from caveat.ood.score import HIGHEST_SCORE
 from caveat.progress import say
 from caveat_training.importers.checks import agreement, check_order, check_unseen, require_answers

@@ -18,7 +18,7 @@ from caveat.calibration.finish import finish
 from caveat.calibration.fit_ood import Mahalanobis, Vacuity
 from caveat.datasets.examples import Examples, Lazy
 from caveat.datasets.known import noting_examples
-from caveat.datasets.load import DataOptions, load_labelled, load_unlabelled
+from caveat.datasets.load import DataOptions
 from caveat.datasets.splits import split
 from caveat.datasets.tables.texts import TextTable, tokenised
 from caveat.engine.token_runtime import TokenRuntime
@@ -27,6 +27,7 @@ from caveat.inputs import TextEncoder
 from caveat.inputs.batch import NO_TOKEN
 from caveat.inputs.text import TOKENIZER
 from caveat.job import Job
+from caveat.kinds.load import load_labelled, load_unlabelled
 from caveat.progress import say, warn
 from caveat_training.export import export
 from caveat_training.fit.run import Run

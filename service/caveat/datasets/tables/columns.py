@@ -1,15 +1,19 @@
 """What type a table's column has, and its cells as values of that type."""
 
+import math
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
+import numpy as np
+
+from caveat.arrays import Integers
 from caveat.bundle.schema import DateOrder, DecimalMark
 from caveat.errors import CaveatError
 from caveat.files import Table
-from caveat.files.columns import cell_readers
+from caveat.files.columns import cell_as_text, cell_readers
 from caveat.files.header import TOTAL, first_words, is_number
 from caveat.files.table import Row
 from caveat.inputs.categories import category_key, time_of_day
@@ -22,6 +26,7 @@ from caveat.inputs.cells import (
     whole_form,
 )
 from caveat.inputs.dates import date_readings, looks_like_date
+from caveat.inputs.text import is_blank
 from caveat.progress import warn
 
 ColumnType = Literal["number", "category", "boolean", "date"]
@@ -67,6 +72,39 @@ def data_rows(table: Table) -> list[Row]:
             f"{sums[0].number}, which starts with {quoted(first_words(sums[0].cells)[1])}; if so, delete them"
         )
     return with_gaps(table, rows)
+
+
+def text_rows(table: Table, column: int) -> list[Row]:
+    """Those with a text. The others join `table.skipped`."""
+    rows = with_gaps(table, list(table.rows()))
+    if error := next((row.error for row in rows if row.error), None):
+        raise CaveatError(f"{table.path}, {error}; mend or delete that row")
+    empty = table.skipped["no text"] = [
+        row.number for row in rows if is_blank(cell_as_text(row.cells[column]))
+    ]
+    if len(empty) == len(rows):
+        raise CaveatError(f"{table.path}: no row has a text in the column {quoted(table.columns[column])}")
+    left_out = set(empty)
+    return [row for row in rows if row.number not in left_out]
+
+
+def number_truths(columns: list[list[float | None]]) -> list[Any]:
+    """As `Examples.truths` holds them, from each target's values."""
+    if len(columns) == 1:
+        return columns[0]
+    return [[math.nan if value is None else value for value in row] for row in zip(*columns, strict=True)]
+
+
+def read_groups(table: Table, rows: list[Row], name: str) -> Integers:
+    places: dict[str, int] = {}
+    at, groups = table.find(name), []
+    for row in rows:
+        if (text := read_text(row.cells[at])) is None:
+            raise CaveatError(
+                f"{table.path}, {table.place(row.number, at)}: is empty; --group needs every row's"
+            )
+        groups.append(places.setdefault(category_key(whole_form(text)), len(places)))
+    return np.array(groups)
 
 
 def with_gaps(table: Table, rows: list[Row]) -> list[Row]:

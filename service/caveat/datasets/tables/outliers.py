@@ -2,16 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from caveat.arrays import Floats
-from caveat.bundle.manifest import ModelSpec
 from caveat.bundle.schema import TableInput
-from caveat.datasets.tables.labelled import read_examples
 from caveat.errors import CaveatError
-from caveat.files import Reading
 from caveat.inputs import TableEncoder
 from caveat.inputs.columns import feature_columns
 from caveat.progress import say
@@ -25,12 +22,8 @@ class Outliers:
     """Those to tell them by. Outliers are mostly found after training, so a date would give them all away."""
 
 
-def read_outliers(
-    path: Path, spec: ModelSpec, passing: Sequence[int], reading: Reading | None
-) -> Outliers | None:
+def encode_outliers(rows: Sequence[Any], schema: TableInput, passing: Sequence[int]) -> Outliers | None:
     """None where none has anything to teach. `passing` are the columns that move with time."""
-    schema = spec.input
-    assert isinstance(schema, TableInput)
     columns = [
         at
         for feature, own in zip(schema.features, feature_columns(schema), strict=True)
@@ -39,7 +32,7 @@ def read_outliers(
     ]
     if not columns:
         raise CaveatError("--outliers needs a feature that is no date and does not move with time")
-    batch = TableEncoder(schema).encode(read_examples(path, spec, reading, labelled=False).inputs)
+    batch = TableEncoder(schema).encode(rows)
     unseen = np.array(batch.unseen)
     known = f"; {unseen.sum():,} hold a new category or gap, and are flagged with no training"
     say(f"read {len(batch):,} outliers{known * bool(unseen.any())}")

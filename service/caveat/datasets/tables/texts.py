@@ -10,21 +10,19 @@ import scipy
 
 from caveat.arrays import Array, Integers
 from caveat.bundle.manifest import ModelSpec
-from caveat.bundle.schema import LONGEST_TEXT
+from caveat.bundle.schema import LONGEST_TEXT, TextInput
 from caveat.datasets.examples import Examples
-from caveat.datasets.tables.labelled import read_groups, text_rows
+from caveat.datasets.tables.columns import read_groups, text_rows
 from caveat.datasets.tables.summary import describe, summary
 from caveat.datasets.tables.training import read_labels
 from caveat.errors import CaveatError, InputError
 from caveat.files import Reading, Table
+from caveat.files.columns import text_reader
 from caveat.files.header import name_key
-from caveat.files.requests import cell_as_text
-from caveat.files.table import Row
 from caveat.inputs import TextEncoder
 from caveat.inputs.batch import NO_TOKEN
 from caveat.inputs.categories import Categories
 from caveat.inputs.cells import quoted
-from caveat.inputs.text import read_text_input
 from caveat.progress import say, warn
 
 
@@ -37,7 +35,7 @@ class TextTable:
 
     def spelled_as(self, earlier: ModelSpec) -> "TextTable":
         """In its spelling of the columns and labels, so that programs that call it can call the new model."""
-        assert earlier.input.kind == "text"
+        assert isinstance(earlier.input, TextInput)
         find = Categories(earlier.labels).find
         names = [(earlier.input.column, self.column), (earlier.label_column, self.label_column)]
         return TextTable(
@@ -53,7 +51,7 @@ def read_texts(path: Path, text: str, target: str, reading: Reading, group: str 
     if at == label_at:
         raise CaveatError(f"the column {quoted(table.columns[at])} is given to --text and to --target")
     rows, labels, respelled, warnings = read_labels(table, text_rows(table, at), label_at)
-    texts = [_text(table, row, at) for row in rows]
+    texts = list(map(table.cell_reader(at, text_reader(LONGEST_TEXT).read), rows))
     copies = np.unique(list(map(_copy_key, texts)), return_inverse=True)[1]
     groups = _joined(copies, read_groups(table, rows, group)) if group else copies
 
@@ -88,13 +86,6 @@ def tokenised(encoder: TextEncoder, examples: Examples) -> tuple[list[Array], in
         tokens += [row[row != NO_TOKEN] for row in batch.tensor]
         cut += sum(batch.truncated)
     return tokens, cut
-
-
-def _text(table: Table, row: Row, at: int) -> str:
-    try:
-        return read_text_input(cell_as_text(row.cells[at]), LONGEST_TEXT)
-    except InputError as error:
-        raise CaveatError(f"{table.path}, {table.place(row.number, at)}: {error.reason}") from None
 
 
 def _copy_key(text: str) -> str:

@@ -17,11 +17,12 @@ from caveat.datasets.tables.columns import (
     ColumnType,
     data_rows,
     guess_type,
+    number_truths,
     read_columns,
+    read_groups,
     respellings,
 )
 from caveat.datasets.tables.doubts import doubts
-from caveat.datasets.tables.labelled import number_truths, read_groups
 from caveat.datasets.tables.schema import as_feature, respelled_as
 from caveat.datasets.tables.summary import NO_TARGET, describe, summary
 from caveat.errors import CaveatError

@@ -4,15 +4,14 @@ from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 from typing import Any
 
+from caveat.datasets.load import DataOptions
 from caveat.errors import CaveatError, InputError
 from caveat.files import Reading, Table
-from caveat.files.columns import cell_readers
-from caveat.files.depth_maps import read_depth_map
 from caveat.files.header import name_key
 from caveat.files.table import Row
-from caveat.inputs.cells import CellError, is_missing, quoted, read_boolean, read_text, whole_form
+from caveat.inputs.cells import quoted, read_boolean, read_text, whole_form
 from caveat.record.entries import ID, read_reference
-from caveat.record.truths import TruthReader, read_number
+from caveat.truths import described_truths
 
 
 class TruthSheet:
@@ -26,9 +25,9 @@ class TruthSheet:
         depth_scale: float,
     ) -> None:
         """`model` is what `GET /models/{name}` says. `reference` and `truth` name columns."""
-        task, targets = model["task"], [target["name"] for target in model["targets"]]
-        self._several, self._depth_scale = task == "multi_regression", depth_scale
-        if truth and self._several:
+        self._truths = truths = described_truths(model)
+        targets, several = truths.targets, truths.several
+        if truth and several:
             raise CaveatError(f"leave out --truth, and name the columns as the targets: {', '.join(targets)}")
         wanted = [truth or "truth", *targets, "id", reference or "reference", "foreign"]
         self._table = table = Table(path, wanted, reading)
@@ -40,27 +39,20 @@ class TruthSheet:
         features = [feature["name"] for feature in model["input"].get("features", ())]
         own = map(name_key, [*features, *targets, truth or ""])
         self._foreign = None if "foreign" in own else self._find("foreign")
-        names = targets if self._several else [truth] if truth else ["truth", *targets]
+        names = targets if several else [truth] if truth else ["truth", *targets]
         found = {name: at for name in names if (at := self._find(name)) is not None}
         if not found and (truth or self._foreign is None):
             try:
                 table.find(names[0])
             except CaveatError as error:
                 raise CaveatError(
-                    f"{error}{'' if truth or self._several else '; name yours with --truth'}"
+                    f"{error}{'' if truth or several else '; name yours with --truth'}"
                 ) from None
-        for name in targets if self._several and found else ():
+        for name in targets if several and found else ():
             if name not in found:
                 table.note(f"has no column {quoted(name)}, so that target stays unknown")
-        self._truths = found if self._several else dict(list(found.items())[:1])
-        self._label = TruthReader(task, model["labels"], targets)
-        self._readers: dict[int, Callable[[Any], Any]] = dict.fromkeys(
-            self._truths.values(), self._read_map if task == "depth" else self._read_label
-        )
-        if task in ("regression", "multi_regression"):
-            numbers = cell_readers(table, dict.fromkeys(self._readers, "number"))
-            self._readers = {at: _within_range(reader.read) for at, reader in numbers.items()}
-        self._missing = {at: test for at in self._readers if (test := table.missing_test(at))}
+        self._columns = found if several else dict(list(found.items())[:1])
+        self._read = truths.row_reader(table, self._columns, DataOptions(depth_scale=depth_scale))
         self._empty = 0
 
     def labels(self) -> Iterator[tuple[int, dict[str, Any]]]:
@@ -69,14 +61,13 @@ class TruthSheet:
         for row in self._table.rows():
             if row.error:
                 raise CaveatError(f"{self._table.path}, {row.error}")
-            values = {name: self._cell(row, at, self._readers[at]) for name, at in self._truths.items()}
-            known = [value for value in values.values() if value is not None]
+            truth = self._read(row)
             if self._cell(row, self._foreign, read_boolean):
-                if known:
+                if truth is not None:
                     raise self._fault(row, "has a truth and is marked foreign: keep one")
                 yield row.number, self._key(row) | {"foreign": True}
-            elif known:
-                yield row.number, self._key(row) | {"truth": values if self._several else known[0]}
+            elif truth is not None:
+                yield row.number, self._key(row) | {"truth": self._checked(row, truth)}
             else:
                 self._empty += 1
 
@@ -109,45 +100,19 @@ class TruthSheet:
         raise self._fault(row, "has a truth, but no id or reference")
 
     def _find(self, name: str) -> int | None:
-        return self._table.find(name) if name_key(name) in map(name_key, self._table.columns) else None
+        return self._table.find(name) if self._table.has(name) else None
 
     def _cell(self, row: Row, column: int | None, read: Callable[[Any], Any]) -> Any:
-        if column is None or (column in self._missing and self._missing[column](row.cells[column])):
-            return None
+        return None if column is None else self._table.cell_reader(column, read)(row)
+
+    def _checked(self, row: Row, truth: Any) -> Any:
+        """What the service would refuse is refused here, before anything is sent."""
         try:
-            return read(row.cells[column])
-        except (CellError, InputError) as error:
-            raise CaveatError(
-                f"{self._table.path}, {self._table.place(row.number, column)}: {error}"
-            ) from None
+            self._truths.read(truth)
+        except InputError as error:
+            place = self._table.place(row.number, min(self._columns.values()))
+            raise CaveatError(f"{self._table.path}, {place}: {error}") from None
+        return truth
 
     def _fault(self, row: Row, reason: str) -> CaveatError:
         return CaveatError(f"{self._table.path}, row {row.number}: {reason}")
-
-    def _read_label(self, cell: Any) -> Any:
-        """ "NA" is a label where the model has it, and otherwise no truth."""
-        try:
-            return self._label(read_text(cell) or "")
-        except InputError:
-            if is_missing(cell):
-                return None
-            raise
-
-    def _read_map(self, cell: Any) -> Any:
-        """The path is from the spreadsheet's folder."""
-        if is_missing(cell):
-            return None
-        try:
-            with (self._table.path.parent / str(cell).strip()).open("rb") as file:
-                depth = read_depth_map(file, self._depth_scale)
-        except (OSError, InputError) as error:
-            raise CellError(
-                cell, f"cannot be read: {error.strerror}" if isinstance(error, OSError) else str(error)
-            ) from None
-        if not depth.any():
-            raise CellError(cell, "has no reading at all")
-        return depth
-
-
-def _within_range(read: Callable[[Any], float | None]) -> Callable[[Any], float | None]:
-    return lambda cell: None if (number := read(cell)) is None else read_number(number)

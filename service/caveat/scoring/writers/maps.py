@@ -10,13 +10,10 @@ from PIL import Image, ImageColor, ImageDraw, ImageFont
 
 from caveat.arrays import Array, Pixels
 from caveat.bundle.schema import ImageInput
-from caveat.files.images import name_text
+from caveat.files.images import ARRAYS, PICTURE, name_text
 from caveat.files.writing import replacing
 from caveat.inputs import ImageEncoder
 from caveat.tasks.results import DepthResult, Interval, Map, MapSummary
-
-# Not ".depth.png", which is what RGB-D data sets call their measurements.
-ARRAYS, PICTURE = ".caveat.npz", ".caveat.png"
 
 # The playground's.
 _DEPTH_COLOURS = ("#fdf3c4", "#9ad9a1", "#35a7a5", "#2b62a8", "#1d1e55")

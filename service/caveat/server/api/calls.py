@@ -1,6 +1,5 @@
 """Caveat's own two ways to ask for predictions, and the form that every protocol is read into."""
 
-import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -10,15 +9,15 @@ from urllib.parse import parse_qsl
 import orjson
 
 from caveat.engine.predictor import Predictor
-from caveat.errors import InputError
+from caveat.errors import CaveatError, InputError
+from caveat.kinds import kind_of
 from caveat.record.entries import read_reference, read_references
 from caveat.server.batching.queued import Render
 from caveat.server.replies import Refusal, Reply, error_reply
 from caveat.server.request import HttpRequest
+from caveat.tasks.fields import has_maps
 from caveat.tasks.options import Options, option_from_text
 from caveat.tasks.results import Result
-
-_REQUEST = re.compile(rb'\s*\{\s*"(?:text|inputs|model)"\s*:')
 
 
 @dataclass(slots=True)
@@ -57,7 +56,7 @@ def envelope(predictor: Predictor, options: Options) -> dict[str, Any]:
 def render_json(predictor: Predictor, options: Options, results: list[Result]) -> Reply:
     document = envelope(predictor, options)
     # orjson writes a dataclass as `to_dict` would, many times faster. Only maps need more.
-    document["results"] = [result.to_dict() for result in results] if document["task"] == "depth" else results
+    document["results"] = [result.to_dict() for result in results] if has_maps(document["task"]) else results
     return Reply(orjson.dumps(document))
 
 
@@ -78,11 +77,16 @@ def _read_json(http: HttpRequest, body: bytes, _: Predictor | None) -> Call:
 
 def _read_file(http: HttpRequest, body: bytes, predictor: Predictor | None) -> Call:
     assert predictor is not None
-    if (kind := predictor.manifest.input.kind) == "table":
-        raise Refusal(422, "this route takes an image file, and this model takes rows: use POST /predict")
-    if http.headers.get(b"content-type", b"").startswith(b"multipart/") and body.startswith(b"--"):
+    kind, content_type = kind_of(predictor.manifest.input), http.headers.get(b"content-type", b"")
+    try:
+        given = kind.from_body(body, content_type)
+    except InputError:
+        raise
+    except CaveatError as error:
+        raise Refusal(422, str(error)) from None
+    if content_type.startswith(b"multipart/") and body.startswith(b"--"):
         raise Refusal(
-            422, f"the body must be the {kind} file itself, not a form: use curl --data-binary @FILE"
+            422, f"the body must be the {kind.name} file itself, not a form: use curl --data-binary @FILE"
         )
     options = {}
     for name, text in parse_qsl(http.query.decode("latin-1"), keep_blank_values=True):
@@ -93,18 +97,7 @@ def _read_file(http: HttpRequest, body: bytes, predictor: Predictor | None) -> C
         reference = read_reference(options.pop("reference")) if "reference" in options else None
     except InputError as error:
         raise InputError(error.reason, field="reference") from None
-    given = {"text": _body_text(http, body)} if kind == "text" else body
     return Call(predictor.bundle.name, [given], options, render_json, [reference])
-
-
-def _body_text(http: HttpRequest, body: bytes) -> str:
-    # Read as a text, a request that took the wrong route would get an answer, and a wrong one.
-    if b"json" in http.headers.get(b"content-type", b"").lower() or _REQUEST.match(body):
-        raise Refusal(422, "this route takes the text itself as its body: send JSON to POST /predict")
-    try:
-        return body.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        raise InputError("is not UTF-8 text", index=0, field="text") from None
 
 
 JSON_DIALECT = Dialect("/predict", _read_json, error_reply)

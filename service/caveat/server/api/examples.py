@@ -5,16 +5,17 @@ from copy import deepcopy
 from typing import Any
 
 from caveat.engine.predictor import Predictor
+from caveat.kinds import KINDS
 from caveat.server.api.oip.inputs import input_metadata
 from caveat.server.models.example import example_input
-
-_ORDER = ["table", "text", "image"]
 
 
 def with_examples(document: dict[str, Any], predictors: Iterable[Predictor]) -> dict[str, Any]:
     """Rows and texts come before images, since a person can read and change them."""
     document = deepcopy(document)
-    served = sorted(predictors, key=lambda each: (_ORDER.index(each.manifest.input.kind), each.bundle.name))
+    served = sorted(
+        predictors, key=lambda each: (list(KINDS).index(each.manifest.input.kind), each.bundle.name)
+    )
     for path, operations in document["paths"].items() if served else ():
         first = served[-1] if path == "/predict/{model}" else served[0]
         named = {"model": first.bundle.name, "name": first.bundle.name, "version": first.bundle.version}

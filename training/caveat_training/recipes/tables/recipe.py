@@ -18,23 +18,22 @@ from caveat.calibration.finish import calibrated_bundle, finish, measure_and_pub
 from caveat.calibration.fit_ood import Length, Neighbours, PartRecipe, Vacuity
 from caveat.datasets.examples import Examples
 from caveat.datasets.known import noting_examples
+from caveat.datasets.load import DataOptions
 from caveat.datasets.splits import Split
 from caveat.datasets.tables.columns import Column
-from caveat.datasets.tables.labelled import read_examples
 from caveat.datasets.tables.layout import Layout, typical_row
 from caveat.datasets.tables.limits import winsorised
-from caveat.datasets.tables.outliers import Outliers, read_outliers
+from caveat.datasets.tables.outliers import Outliers, encode_outliers
 from caveat.datasets.tables.schema import bounded_target, fit_feature, refit_feature
 from caveat.datasets.tables.training import TrainingTable
 from caveat.engine.network import Network
-from caveat.errors import CaveatError
 from caveat.evaluation.assessment import assess, assess_cross_validated
 from caveat.files import Reading
 from caveat.inputs import TableEncoder
 from caveat.inputs.categories import category_key
-from caveat.inputs.cells import quoted
 from caveat.inputs.features import FURTHEST
 from caveat.job import Job
+from caveat.kinds.load import load_labelled, load_unlabelled
 from caveat.progress import say, warn
 from caveat_training.fit.gates import fit_gates, fit_rejecters
 from caveat_training.fit.run import Run
@@ -124,18 +123,19 @@ def train_table(
     earlier = job.start.manifest if job.start else None
     prepared = prepare(table, split_table(table, job, options.time), options, earlier)
     folds, spec = prepared.folds, prepared.spec
-    test = read_examples(job.test, spec, reading) if job.test else None
-    if test and table.labelled and (unknown := set(test.truths) - set(spec.labels)):
-        raise CaveatError(
-            f"--test {job.test} has a label that the training data lacks: {quoted(min(unknown))}"
-        )
+    data_options = DataOptions(reading or Reading())
+    test = load_labelled(job.test, spec, data_options) if job.test else None
     unseen = prepared.unseen[np.concatenate([fold.calibration for fold in folds])].mean()
     if unseen > job.defaults.false_alarm_rate / 2:
         warn(
             f"{unseen:.0%} of the calibration rows hold a category that no training row has. They use up the "
             "false-alarm rate, so little else can be flagged: merge rare categories, or --drop their column"
         )
-    outliers = read_outliers(options.outliers, spec, prepared.passing, reading) if options.outliers else None
+    outliers = None
+    if options.outliers:
+        assert isinstance(spec.input, TableInput)
+        rejected = load_unlabelled(options.outliers, spec, data_options)
+        outliers = encode_outliers(rejected.inputs, spec.input, prepared.passing)
     fingerprint = hashlib.sha256(prepared.rows.numpy().data)
     fingerprint.update(outliers.rows.data if outliers else b"")
     fingerprint.update(repr([target.values for target in table.targets]).encode() + folds[0].train.tobytes())

@@ -6,19 +6,18 @@ from typing import Any
 
 from caveat.bundle.manifest import Manifest
 from caveat.errors import InputError
+from caveat.kinds import InputKind, kind_of
 from caveat.server.api.oip.messages import Datatype, RequestInput, TensorMetadata
 from caveat.server.api.oip.tensors import unpack
 from caveat.server.request import BYTES_PER_VALUE, HttpRequest
 
-_DATATYPES: dict[str, Datatype] = {"number": "FP64", "boolean": "BOOL", "category": "BYTES", "date": "BYTES"}
+_DATATYPES: dict[str, Datatype] = {"number": "FP64", "boolean": "BOOL"}
 
 
 def input_metadata(manifest: Manifest) -> list[TensorMetadata]:
-    if manifest.input.kind != "table":
-        return [TensorMetadata(name=manifest.input.kind, datatype="BYTES", shape=[-1])]
     return [
-        TensorMetadata(name=feature.name, datatype=_DATATYPES[feature.type], shape=[-1])
-        for feature in manifest.input.features
+        TensorMetadata(name=name, datatype=_DATATYPES.get(kind, "BYTES"), shape=[-1])
+        for name, kind in kind_of(manifest.input).fields.items()
     ]
 
 
@@ -26,27 +25,26 @@ def read_inputs(
     manifest: Manifest, tensors: list[RequestInput], binary: memoryview, http: HttpRequest
 ) -> list[dict[str, Any]]:
     """As in a row, a tensor that a table or text model does not use is ignored."""
-    schema = manifest.input
-    takes_images = schema.kind == "image"
-    names = dict.fromkeys([f.name for f in schema.features] if schema.kind == "table" else [schema.kind])
+    kind = kind_of(manifest.input)
+    names = kind.fields
     columns: dict[str, list[Any]] = {}
     for tensor, packed in _with_binary_data(tensors, binary):
         name = tensor.name
-        if name not in names and not takes_images:
+        if name not in names and not kind.in_own_files:
             continue
         try:
             if name not in names:
-                raise InputError('is not an input: this model takes only "image"')
+                raise InputError(f'is not an input: this model takes only "{kind.name}"')
             if name in columns:
                 raise InputError("is given more than once")
             count = _count(tensor)
-            http.check_count(count, schema.kind)
+            http.check_count(count, kind.name)
             http.reservation.grow(BYTES_PER_VALUE * count)
             values = _listed(tensor, count) if packed is None else unpack(packed, tensor.datatype, count)
         except InputError as error:
             error.field = name[:40]
             raise
-        columns[name] = _images(values) if takes_images else _cells(values, name, schema.kind == "table")
+        columns[name] = _values(kind, name, values)
 
     for name in names:
         if name not in columns:
@@ -87,19 +85,10 @@ def _listed(tensor: RequestInput, count: int) -> list[Any]:
     return [value[0] if type(value) is list and len(value) == 1 else value for value in tensor.data]
 
 
-def _images(values: list[Any]) -> list[Any]:
-    """No image file is all ASCII, so an element that is must be base64."""
-    return [value.decode() if type(value) is bytes and value.isascii() else value for value in values]
-
-
-def _cells(values: list[Any], name: str, gaps: bool) -> list[Any]:
-    """A tensor has no null, so with `gaps` NaN and empty text stand for a missing value."""
-    for index, value in enumerate(values):
-        if type(value) is bytes:
-            try:
-                values[index] = value = value.decode()
-            except UnicodeDecodeError:
-                raise InputError("is not UTF-8 text", index=index, field=name) from None
-        if gaps and (value != value or value == ""):
-            values[index] = None
+def _values(kind: InputKind[Any], name: str, elements: list[Any]) -> list[Any]:
+    values: list[Any] = []
+    try:
+        values.extend(map(kind.from_tensor, elements))
+    except InputError as error:
+        raise InputError(error.reason, index=len(values), field=name) from None
     return values

@@ -13,7 +13,7 @@ from caveat.errors import LimitError
 from caveat.server.api.oip.messages import Datatype, TensorMetadata
 from caveat.server.api.oip.tensors import DTYPES
 from caveat.tasks import MAP_FIELDS
-from caveat.tasks.fields import parts
+from caveat.tasks.fields import has_maps, parts
 from caveat.tasks.results import Map, Result
 
 _DATATYPES: dict[Any, Datatype] = {
@@ -47,7 +47,7 @@ def output_metadata(manifest: Manifest, recorded: bool = False) -> dict[str, Ten
         for part in found
         if part.kind and (manifest.camera or part.name != "field_of_view")
     ]
-    if manifest.task == "depth":
+    if has_maps(manifest.task):
         outputs.append(TensorMetadata(name="map_shape", datatype="INT64", shape=[-1, 2], parameters={}))
     return {output.name: output for output in sorted(outputs, key=lambda output: places.get(output.name, 0))}
 

@@ -4,7 +4,6 @@ from fastapi import Request, Response
 
 from caveat.record.entries import ID, Label
 from caveat.record.reading import all_present
-from caveat.record.truths import TruthReader
 from caveat.record.writing import add_truths
 from caveat.server.api.record.messages import Feedback, Stored
 from caveat.server.api.record.steps import (
@@ -17,6 +16,7 @@ from caveat.server.api.record.steps import (
     takes,
 )
 from caveat.server.api.routes import Keyed
+from caveat.truths import truths_of
 
 router = new_router("record")
 
@@ -29,7 +29,7 @@ async def feedback(request: Request, service: Keyed, recorder: Recording) -> Res
         if len(given.labels) > (most := service.settings.max_rows):
             raise Problem(("body", "labels"), f"holds more than the limit of {most} labels a request", True)
         model, spec = find_model(service, given.model)
-        read, labels = TruthReader.of(spec, service.settings.max_map_bytes // 4), []
+        read, labels = truths_of(spec).request_reader(service.settings.max_map_bytes // 4), []
         for index, label in enumerate(given.labels):
             if (label.id is None) == (label.reference is None):
                 raise Problem(("body", "labels", index), 'needs either "id" or "reference"')

@@ -14,7 +14,6 @@ from caveat.inputs.pixels import fit_image
 from caveat.record import review
 from caveat.record.entries import ID, Answer, Label
 from caveat.record.reading import get_answer, past_truths
-from caveat.record.truths import TruthReader
 from caveat.record.writing import add_truths, withdraw_truth
 from caveat.server.api.record.messages import (
     Held,
@@ -43,6 +42,7 @@ from caveat.server.api.routes import Error, Keyed
 from caveat.server.recorder import Recorder
 from caveat.server.replies import Refusal
 from caveat.server.service import Service
+from caveat.truths import truths_of
 
 LEASE_SECONDS = 300
 _PREVIEW_SIDE, _LOSSLESS_SIDE = 1024, 256
@@ -88,7 +88,7 @@ async def label(request: Request, service: Keyed, recorder: Recording) -> Respon
 
     def store(given: ReviewLabel) -> RecordedAnswer:
         model, spec = find_model(service, find_answer(recorder, given.id, whole=False).model)
-        truth = read_truth(given, TruthReader.of(spec, service.settings.max_map_bytes // 4), "body")
+        truth = read_truth(given, truths_of(spec).request_reader(service.settings.max_map_bytes // 4), "body")
         add_truths(recorder.record, model, [Label(given.id, truth=truth)], given.reviewer)
         current = [past for past in past_truths(recorder.record, given.id) if past.state == "current"]
         if current and current[0].reviewer != given.reviewer:
@@ -134,7 +134,7 @@ def _items(service: Service, recorder: Recorder, model: str, ids: list[str]) -> 
 def _item(service: Service, answer: Answer) -> ReviewItem:
     given = request_input(answer, partial(_preview, service, answer.model))
     schema = find_model(service, answer.model)[1].input
-    if given and answer.audit and schema.kind == "table":
+    if given and answer.audit and schema.features:
         # A column of scores is the prediction itself.
         plain = {feature.name for feature in schema.features if not getattr(feature, "score", None)}
         given = {name: value for name, value in given.items() if name in plain}

@@ -1,22 +1,20 @@
 """A table as a source. It is read through once first, to count its rows and find its columns' types."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from caveat.bundle.schema import DecimalMark, Feature, TableInput, TextInput
-from caveat.files import Reading, Table, request_chunks, table_for
+from caveat.bundle.schema import DecimalMark, Feature
+from caveat.files import Table
 from caveat.files.columns import CellReader, cell_readers
-from caveat.files.header import TOTAL, first_words
 from caveat.files.images import name_text
-from caveat.files.requests import text_column
 from caveat.files.sheets import PARQUET_SUFFIXES
-from caveat.inputs.cells import CellError, quoted, read_number
-from caveat.scoring.sources import ColumnReader, Part, Source, batched, kinds_of
+from caveat.files.sources import ColumnReader, Part, Source, batched, kinds_of
+from caveat.inputs.cells import CellError, read_number
 
 # Neither 007 nor a card's 16 digits: as numbers they would not be the same.
 _PLAIN_NUMBER = re.compile(r"|-?(?:0|[1-9][0-9]{0,14})(?:\.[0-9]+)?(?:e[+-][0-9]{2})?")
@@ -25,50 +23,38 @@ _UNMISTAKABLE_NUMBER = re.compile(r"(?!-?[1-9][0-9]{0,2}\.[0-9]{3}\Z)(?:" + _PLA
 _DIGITS = re.compile(r"[0-9.-]*")
 
 
-def table_source(path: Path, schema: TableInput | TextInput, reading: Reading, typed: bool) -> Source:
-    """Without `typed`, the output takes cells as they are, and the first reading only counts."""
-    table = table_for(schema, path, reading)
-    features = {table.find(feature.name): feature for feature in getattr(schema, "features", ())}
-    readers = _readers(table, features) if typed and table.sheet.separator else {}
-    if schema.kind == "text":  # A text such as "42" stays one.
-        readers.pop(text_column(table, schema), None)
+def typed_source(
+    table: Table, used: Mapping[int, Feature | None], parts: Callable[[int], Iterator[Part]], typed: bool
+) -> Source:
+    """`used` are the model's columns. Without `typed`, cells stay as they are, and the first reading only counts."""
+    numbers = {at: feature for at, feature in used.items() if feature and feature.type == "number"}
+    doubtful = table.sheet.separator == ";" and not table.reading.decimal
+    readers = _readers(table, numbers, used) if typed and table.sheet.separator else {}
     if table.sheet.name:
-        numbers = {at for at, feature in features.items() if feature.type == "number"}
         readers = {at: partial(_workbook_cells, at not in numbers) for at in range(len(table.columns))}
-    doubtful = table.reading.decimal != "point" or (table.sheet.separator == ";" and not reading.decimal)
-    plain = _UNMISTAKABLE_NUMBER if doubtful else _PLAIN_NUMBER
+    plain = _UNMISTAKABLE_NUMBER if doubtful or table.reading.decimal != "point" else _PLAIN_NUMBER
     kinds = [set[type]() for _ in table.columns]
     count = _survey(table, readers, plain, kinds) if typed else sum(1 for _ in table.rows())
-
-    def parts(size: int) -> Iterator[Part]:
-        chunk = None
-        for chunk in request_chunks(table, schema, size):
-            cells = zip(table.columns, zip(*chunk.cells, strict=True), strict=True)
-            yield Part(dict(cells), chunk.inputs, chunk.errors)
-        for number, last in zip(chunk.numbers[-3:], chunk.cells[-3:], strict=True) if chunk else ():
-            if TOTAL.fullmatch(words := first_words(last)[1]):
-                table.note(f"row {number} starts with {quoted(words)}, and is scored like any other")
-
     return Source(
-        name_text(str(path)),
+        name_text(str(table.path)),
         count,
         dict(zip(table.columns, kinds, strict=True)),
         parts,
         readers={table.columns[at]: read for at, read in readers.items()},
-        declared=dict(zip(table.columns, _arrow_types(path), strict=False)),
+        declared=dict(zip(table.columns, _arrow_types(table.path), strict=False)),
         skipped=[f"{len(rows):,} row(s), from row {rows[0]}: {why}" for why, rows in table.skipped.items()],
         notes=table.notes,
     )
 
 
-def _readers(table: Table, features: Mapping[int, Feature]) -> dict[int, ColumnReader]:
+def _readers(table: Table, features: Mapping[int, Feature], used: Collection[int]) -> dict[int, ColumnReader]:
     """For the model's numbers, and for now for every column that it does not use."""
-    numbers = cell_readers(table, {at: each for at, each in features.items() if each.type == "number"})
+    numbers = cell_readers(table, features)
     pointed = {at: reader.decimal == "point" for at, reader in numbers.items()}
     if len(set(pointed.values())) == 1:  # Finding the mark can take a pass over the file, so do it once.
         table.reading = replace(table.reading, decimal="point" if all(pointed.values()) else "comma")
     readers: dict[int, ColumnReader] = {
-        at: _plain_numbers for at in range(len(table.columns)) if at not in features
+        at: _plain_numbers for at in range(len(table.columns)) if at not in used
     }
     return readers | {at: partial(_feature_numbers, reader) for at, reader in numbers.items()}
 

@@ -3,7 +3,8 @@ import pytest
 
 from caveat.bundle.schema import CategoryFeature, DateFeature, NumberFeature, TableInput
 from caveat.errors import CaveatError
-from caveat.files import Reading, Table, request_chunks
+from caveat.files import Reading
+from caveat.kinds import kind_of
 
 ASH = NumberFeature(name="fly_ash", mean=0, scale=1, minimum=0, maximum=1)
 WATER = ASH.model_copy(update={"name": "water", "missing": True})
@@ -16,22 +17,21 @@ def read(tmp_path):
         path = tmp_path / name
         if content is not None:
             path.write_bytes(content.encode() if isinstance(content, str) else content)
-        table = Table(path, [feature.name for feature in features], Reading(**reading))
-        return list(request_chunks(table, TableInput(features=features), size=3))
+        return list(kind_of(TableInput(features=features)).source(path, Reading(**reading), False).parts(3))
 
     return read
 
 
-def values(chunks, name):
-    return [row[name] for chunk in chunks for row in chunk.inputs]
+def values(parts, name):
+    return [row[name] for part in parts for row in part.inputs]
 
 
 def test_a_bad_row_gets_its_error_and_the_others_keep_their_place_and_cells(read):
     first, second = read(
         "Mixes\n\nid; Fly Ash ;WATER\na;1,5;\n\nb;abc;2\nc;;3\nd;1e39;4\ne;5\nf;6;7;\n", ASH, WATER
     )
-    assert first.numbers + second.numbers == [4, 6, 7, 8, 9, 10]
-    assert first.cells[0] == ["a", "1,5", ""]
+    assert first.cells["id"] + second.cells["id"] == tuple("abcdef")
+    assert [cells[0] for cells in first.cells.values()] == ["a", "1,5", ""]
     assert first.inputs + second.inputs == [
         {"fly_ash": 1.5, "water": None},
         None,
@@ -92,8 +92,8 @@ def test_where_no_cell_shows_the_order_it_is_that_of_training(read):
 
 
 def test_a_cell_longer_than_the_csv_modules_own_limit_is_read(read):
-    (chunk,) = read(f'fly_ash,note\n1,"{"words, " * 30_000}"\n2,short\n', ASH)
-    assert (values([chunk], "fly_ash"), len(chunk.cells[0][1])) == ([1, 2], 210_000)
+    (part,) = read(f'fly_ash,note\n1,"{"words, " * 30_000}"\n2,short\n', ASH)
+    assert (values([part], "fly_ash"), len(part.cells["note"][0])) == ([1, 2], 210_000)
 
 
 def test_a_category_is_matched_as_a_data_frame_writes_it(read):
@@ -122,8 +122,8 @@ def test_the_sheet_with_the_columns_is_found_and_two_are_asked_about(read, tmp_p
         sheet = book.create_sheet(title)
         sheet["C3"], sheet["C4"] = "fly_ash", value
         book.save(tmp_path / f"{title}.xlsx")
-    (chunk,) = read(None, ASH, name="May.xlsx")
-    assert (chunk.numbers, chunk.inputs) == ([4], [{"fly_ash": 1}])
+    (part,) = read(None, ASH, name="May.xlsx")
+    assert part.inputs == [{"fly_ash": 1}]
     with pytest.raises(CaveatError, match=r'"May", "June" .* --sheet'):
         read(None, ASH, name="June.xlsx")
     assert values(read(None, ASH, name="June.xlsx", sheet="june"), "fly_ash") == [2]
