@@ -54,8 +54,8 @@ class Trial:
         return partial(server.load, requests or self.requests, clients, self.seconds)
 
     def bare(self, size, at_least):
-        tensor = self.predictor.prepare(self.inputs[:size]).tensor
-        return partial(bare_graph, self.predictor.network.runtime, tensor, self.seconds, at_least)
+        batch = self.predictor.prepare(self.inputs[:size])
+        return partial(bare_graph, self.predictor.network.runtime, batch, self.seconds, at_least)
 
     def tuned(self, unbatched, stack, repeats):
         """The same peer with the batching that serves the most requests a second."""

@@ -38,17 +38,17 @@ def main(bundle, file, seconds, repeats):
     # A text's cost follows its length, so both get the same ones, and the graph gets them as one batch.
     inputs = [every[at] for at in np.random.default_rng(0).choice(len(every), 2 * CLIENTS)]
     requests = [{"model": predictor.bundle.name, "inputs": [given]} for given in inputs]
-    tensor = predictor.prepare(inputs).tensor
+    batch = predictor.prepare(inputs)
     with closing(Server("Caveat", [bundle.resolve()], "cpu", requests[0])) as server:
         for answer, result in zip(server.answers(requests), predictor.predict(inputs), strict=True):
             assert_same_answers(answer["results"], [result.to_dict()], tolerance=1e-3)
         turns = {
             "Caveat": partial(server.load, requests, CLIENTS, seconds),
-            "The bare graph": partial(bare_graph, runtime, tensor, seconds, len(tensor)),
+            "The bare graph": partial(bare_graph, runtime, batch, seconds, len(batch)),
         }
         found = rounds(turns, repeats)
     click.echo(
-        f"{runtime.precision}, {(tensor >= 0).sum() / len(tensor):.1f} tokens a text, {CLIENTS} clients"
+        f"{runtime.precision}, {(batch.tensor >= 0).sum() / len(batch):.1f} tokens a text, {CLIENTS} clients"
     )
     for name, figures in found.items():
         click.echo(f"{name}: {np.median(figures['rates']):,.0f} a second")

@@ -36,10 +36,10 @@ def repeated(call, seconds, at_least=3):
     return results
 
 
-def bare_graph(runtime, tensor, seconds, inputs):
+def bare_graph(runtime, batch, seconds, inputs):
     """ONNX Runtime alone on a decoded batch, for at least so many inputs, in the form of a server's turn."""
-    times = repeated(lambda: timed(lambda: runtime.run(tensor))[1], seconds, inputs / len(tensor))
-    return {"rate": 1000 * len(tensor) * len(times) / sum(times), "latencies": times}
+    times = repeated(lambda: timed(lambda: runtime.run(batch.arrays))[1], seconds, inputs / len(batch))
+    return {"rate": 1000 * len(batch) * len(times) / sum(times), "latencies": times}
 
 
 def mathematics_share(predictor, inputs, seconds):
@@ -48,7 +48,7 @@ def mathematics_share(predictor, inputs, seconds):
     options = [predictor.default_options] * len(batch)
 
     def share():
-        outputs, graph = timed(lambda: network.runtime.run(batch.tensor))
+        outputs, graph = timed(lambda: network.runtime.run(batch.arrays))
         return timed(lambda: predictor.conclude(batch, network.interpret(batch, outputs), options))[1] / graph
 
     return median(repeated(share, seconds))

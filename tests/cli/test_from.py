@@ -11,6 +11,7 @@ from caveat.bundle import read_bundle
 from caveat.cli import caveat as command
 from caveat.engine.runtime import Runtime
 from caveat.errors import CaveatError
+from caveat.inputs.batch import Layout
 from caveat.job import Job
 from caveat_training.export import export
 from caveat_training.networks.classifiers import NETWORKS, as_pixels
@@ -185,7 +186,9 @@ def test_a_network_with_batch_norm_is_read_back_from_the_shipped_graph():
     Start.of(Job(Path(), start=bundle, warm=True), bundle.manifest.labels).load(
         network, "classifier.", "head", pixels
     )
-    expected = Runtime(bundle.graph, images.shape[1:], np.uint8, "cpu", 1).run(images)["raw"]
+    expected = Runtime(bundle.graph, {"input": Layout(images.shape[1:], np.uint8)}, "cpu", 1).run(
+        {"input": images}
+    )["raw"]
     assert network.eval()(pixels).detach().numpy() == pytest.approx(expected, abs=0.01)
     assert network.train()(pixels).detach().numpy() == pytest.approx(expected, abs=0.5)
 

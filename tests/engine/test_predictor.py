@@ -1,4 +1,5 @@
 import json
+import pickle
 
 import numpy as np
 import pytest
@@ -62,6 +63,18 @@ def test_a_far_row_is_unfamiliar_and_its_answer_is_finite(predictors, name, x, y
     (result,) = predictors[name].predict([tiny.ROW | {"x": x, "y": y}])
     assert (result.verdict, result.ood, result.ood_p_value) == ("unfamiliar", True, 1 / 200)
     assert json.dumps(result.to_dict(), allow_nan=False)
+
+
+@pytest.mark.parametrize("name", tiny.NAMES)
+def test_what_passes_between_the_stages_can_go_to_another_process(predictors, name):
+    def sent(data):
+        return pickle.loads(pickle.dumps(data))
+
+    predictor, inputs = predictors[name], tiny.examples(name, 3).inputs
+    batch, options = sent(predictor.prepare(inputs)), sent([predictor.default_options] * 3)
+    outputs = sent(predictor.network.runtime.run(batch.arrays))
+    results = sent(predictor.conclude(batch, predictor.network.interpret(batch, outputs), options))
+    assert_same_answers([r.to_dict() for r in results], [r.to_dict() for r in predictor.predict(inputs)])
 
 
 def test_an_unseen_category_is_answered_with_the_highest_ood_score(predictors):

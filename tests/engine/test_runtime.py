@@ -14,6 +14,7 @@ from caveat.bundle.folder import shipped_folder
 from caveat.engine.predictor import Predictor
 from caveat.engine.runtime import CPU, CUDA, Buckets, Runtime, usable_cores
 from caveat.errors import BundleError, DeviceError
+from caveat.inputs.batch import Layout
 from tests import hollow_cuda, tiny
 
 SHIPPED = sorted(path.parent for path in shipped_folder().glob("*/manifest.json"))
@@ -35,7 +36,7 @@ def rows(count, seed=0):
 
 def why_no_gpu():
     try:
-        Runtime(chain("Neg"), (3,), np.float32, "cuda", 1)
+        Runtime(chain("Neg"), {"input": Layout((3,), np.float32)}, "cuda", 1)
     except DeviceError as error:
         return str(error)
 
@@ -60,7 +61,7 @@ def hollow(tmp_path_factory, program):
 @pytest.fixture
 def buckets():
     session = ort.InferenceSession(chain("Neg"), providers=[CPU])
-    return Buckets(session, np.zeros((1, 3), np.float32), 16, "cpu")
+    return Buckets(session, {"input": np.zeros((1, 3), np.float32)}, 16, "cpu")
 
 
 @pytest.mark.parametrize(
@@ -83,19 +84,44 @@ def test_threads_keep_within_a_containers_quota(tmp_path, monkeypatch, files, ex
     assert usable_cores(tmp_path) == expected
 
 
+def test_a_graph_takes_a_row_and_its_texts_and_never_sees_their_padding():
+    nodes = [
+        helper.make_node("Concat", ["title", "body"], ["tokens"], axis=1),
+        helper.make_node("ReduceMean", ["tokens", "axis"], ["mean"]),
+        helper.make_node("Add", ["row", "mean"], ["raw"]),
+    ]
+    *given, raw = (
+        helper.make_tensor_value_info(name, TensorProto.FLOAT, ["n", None])
+        for name in ("row", "title", "body", "raw")
+    )
+    axis = helper.make_tensor("axis", TensorProto.INT64, [1], [1])
+    graph = helper.make_graph(nodes, "parts", given, [raw], [axis])
+    model = helper.make_model(graph, ir_version=10, opset_imports=[helper.make_opsetid("", 20)])
+    text = Layout((2,), np.float32, ragged=True)
+    layouts = {"input": Layout((1,), np.float32), "title": text, "body": text}
+    arrays = {
+        "input": [[100], [200], [300]],
+        "title": [[2, -1], [1, 2], [6, -1]],
+        "body": [[4, 6], [3, -1], [6, 9]],
+    }
+    runtime = Runtime(model.SerializeToString(), layouts, "cpu", 1, name="row")
+    found = runtime.run({name: np.float32(values) for name, values in arrays.items()})
+    assert found["raw"].tolist() == [[104], [202], [307]]
+
+
 def test_a_file_that_is_no_graph_is_the_bundles_fault():
     with pytest.raises(BundleError, match="not a graph"):
-        Runtime(b"not a graph", (3,), np.float32, "cpu", 1)
+        Runtime(b"not a graph", {"input": Layout((3,), np.float32)}, "cpu", 1)
 
 
 def test_a_graph_for_another_input_is_the_bundles_fault():
     with pytest.raises(BundleError, match="does not run on the manifest's input"):
-        Runtime(chain("Neg"), (4,), np.float32, "cpu", 1).warm_up()
+        Runtime(chain("Neg"), {"input": Layout((4,), np.float32)}, "cpu", 1).warm_up()
 
 
 def test_an_unknown_device_is_refused():
     with pytest.raises(DeviceError, match="auto, cpu or cuda"):
-        Runtime(chain("Neg"), (3,), np.float32, "gpu", 1)
+        Runtime(chain("Neg"), {"input": Layout((3,), np.float32)}, "gpu", 1)
 
 
 def test_cuda_without_a_gpu_stops_with_the_reason(no_gpu, bundles):
@@ -105,13 +131,13 @@ def test_cuda_without_a_gpu_stops_with_the_reason(no_gpu, bundles):
 
 def test_auto_without_a_gpu_logs_why_it_takes_the_cpu(no_gpu, caplog):
     with caplog.at_level(logging.INFO, "caveat.engine.runtime"):
-        assert Runtime(chain("Neg"), (3,), np.float32, "auto", 1).provider == CPU
+        assert Runtime(chain("Neg"), {"input": Layout((3,), np.float32)}, "auto", 1).provider == CPU
     assert f"taking the CPU. {why_no_gpu()}" in caplog.text
 
 
 def test_bound_buffers_answer_each_batch_size_and_leave_earlier_answers_alone(buckets):
     batches = [rows(count, seed) for seed in range(2) for count in range(1, 17)]
-    answers = [buckets.run(batch) for batch in batches]
+    answers = [buckets.run({"input": batch}) for batch in batches]
     for batch, (raw,) in zip(batches, answers, strict=True):
         np.testing.assert_array_equal(raw, -batch)
 
@@ -119,7 +145,7 @@ def test_bound_buffers_answer_each_batch_size_and_leave_earlier_answers_alone(bu
 def test_threads_that_share_bound_buffers_get_their_own_answers(buckets):
     batches = [rows(3, seed) for seed in range(500)]
     with ThreadPoolExecutor(4) as pool:
-        answers = [raw for (raw,) in pool.map(buckets.run, batches)]
+        answers = [raw for (raw,) in pool.map(buckets.run, [{"input": batch} for batch in batches])]
     np.testing.assert_array_equal(answers, np.negative(batches))
 
 
@@ -128,8 +154,9 @@ def test_inputs_go_through_the_cuda_providers_memory_and_come_back(hollow, tmp_p
     code = """
 import json, sys, numpy as np
 from caveat.engine.runtime import Runtime
-runtime = Runtime(open(sys.argv[1], "rb").read(), (3,), np.float32, "auto", 1)
-answers = [runtime.run(np.full((count, 3), count, np.float32))["raw"] for count in (3, 4, 1)]
+from caveat.inputs.batch import Layout
+runtime = Runtime(open(sys.argv[1], "rb").read(), {"input": Layout((3,), np.float32)}, "auto", 1)
+answers = [runtime.run({"input": np.full((count, 3), count, np.float32)})["raw"] for count in (3, 4, 1)]
 print(json.dumps([runtime.provider, *(answer.tolist() for answer in answers)]))
 """
     found = json.loads(hollow(code, tmp_path / "copy.onnx").stdout)
@@ -141,8 +168,9 @@ def test_a_graph_that_starts_on_the_cpu_answers_for_each_new_input(hollow, tmp_p
     code = """
 import json, sys, numpy as np
 from caveat.engine.runtime import Runtime
-runtime = Runtime(open(sys.argv[1], "rb").read(), (3,), np.float32, "cuda", 1)
-print(json.dumps([runtime.run(np.full((1, 3), value, np.float32))["raw"][0, 0].item() for value in (1, -1)]))
+from caveat.inputs.batch import Layout
+runtime = Runtime(open(sys.argv[1], "rb").read(), {"input": Layout((3,), np.float32)}, "cuda", 1)
+print(json.dumps([runtime.run({"input": np.full((1, 3), value, np.float32)})["raw"][0, 0].item() for value in (1, -1)]))
 """
     assert json.loads(hollow(code, tmp_path / "acos.onnx").stdout) == pytest.approx([0, np.pi])
 
@@ -150,7 +178,7 @@ print(json.dumps([runtime.run(np.full((1, 3), value, np.float32))["raw"][0, 0].i
 @pytest.mark.parametrize("largest", [1, 16, 128, 1024])
 def test_at_most_eight_batch_sizes_cover_one_input_to_the_largest_batch(largest):
     session = ort.InferenceSession(chain("Neg"), providers=[CPU])
-    sizes = list(Buckets(session, np.zeros((1, 3), np.float32), largest, "cpu")._bound)
+    sizes = list(Buckets(session, {"input": np.zeros((1, 3), np.float32)}, largest, "cpu")._bound)
     assert (sizes[0], sizes[-1], len(sizes)) == (largest, 1, min(8, largest.bit_length()))
 
 

@@ -5,6 +5,7 @@ from torch import nn
 
 from caveat import CaveatError
 from caveat.engine.runtime import Runtime
+from caveat.inputs.batch import Layout
 from caveat_training.export import check_parity, export
 
 SAMPLE = np.random.default_rng(0).normal(size=(7, 3)).astype(np.float32)
@@ -28,7 +29,7 @@ def exported():
 
 def test_the_graph_takes_any_batch_size_and_agrees_with_torch_in_eval_mode(exported):
     network, graph = exported
-    found = Runtime(graph, (3,), np.float32, "cpu", 1).run(SAMPLE)["raw"]
+    found = Runtime(graph, {"input": Layout((3,), np.float32)}, "cpu", 1).run({"input": SAMPLE})["raw"]
     assert found == pytest.approx(network.eval()(torch.tensor(SAMPLE))[0].detach().numpy(), abs=1e-5)
 
 

@@ -6,6 +6,7 @@ from onnx import TensorProto, helper, numpy_helper
 
 from caveat.engine.precision import int8_wanted, with_int8
 from caveat.engine.runtime import CPU, Runtime
+from caveat.inputs.batch import Layout
 from caveat_training.quantise import quantise
 
 needs_vnni = pytest.mark.skipif(not int8_wanted(), reason="this CPU takes the float32 way")
@@ -51,10 +52,10 @@ def test_with_no_sample_a_quarter_of_the_size_gives_nearly_the_same_answers_what
     small = quantise(dense(weights))
     assert len(small) < 0.27 * weights.nbytes
     assert with_int8(small) is None
-    runtime = Runtime(small, (256,), np.float32, "cpu", 1)
-    found = runtime.run(rows)["raw"][:1]
+    runtime = Runtime(small, {"input": Layout((256,), np.float32)}, "cpu", 1)
+    found = runtime.run({"input": rows})["raw"][:1]
     assert error(found, rows[:1] @ weights) < 0.01
-    np.testing.assert_allclose(runtime.run(rows[:1])["raw"], found, atol=1e-4)
+    np.testing.assert_allclose(runtime.run({"input": rows[:1]})["raw"], found, atol=1e-4)
 
 
 def test_both_ways_share_one_copy_of_the_weights_in_a_graph_that_any_program_can_run(layer):
@@ -68,9 +69,9 @@ def test_both_ways_share_one_copy_of_the_weights_in_a_graph_that_any_program_can
 @needs_vnni
 def test_in_8_bits_inputs_run_one_at_a_time_and_a_loud_channel_does_not_drown_the_rest(layer):
     weights, rows, graph = layer
-    runtime = Runtime(graph, (256,), np.float32, "cpu", 1)
+    runtime = Runtime(graph, {"input": Layout((256,), np.float32)}, "cpu", 1)
     assert (runtime.precision, runtime.max_batch) == ("int8", 1)
-    found = np.concatenate([runtime.run(row[None])["raw"] for row in rows])
+    found = np.concatenate([runtime.run({"input": row[None]})["raw"] for row in rows])
     (floats,) = ort.InferenceSession(graph, providers=[CPU]).run(None, {"input": rows})
     assert error(found, floats) > 1e-3
     assert error(found, rows @ weights) < 0.02
@@ -78,7 +79,7 @@ def test_in_8_bits_inputs_run_one_at_a_time_and_a_loud_channel_does_not_drown_th
 
 def test_float32_can_be_asked_for_and_then_takes_batches(layer, monkeypatch):
     monkeypatch.setenv("CAVEAT_PRECISION", "float32")
-    runtime = Runtime(layer[2], (256,), np.float32, "cpu", 1)
+    runtime = Runtime(layer[2], {"input": Layout((256,), np.float32)}, "cpu", 1)
     assert runtime.precision == "float32" and runtime.max_batch > 1
 
 
@@ -93,5 +94,5 @@ def test_a_table_of_embeddings_is_stored_small_and_the_product_after_it_has_both
     graph = quantise(graph_of(nodes, TensorProto.INT64, table=table, weights=weights), tokens)
     assert len(graph) < 0.27 * (table.nbytes + weights.nbytes)
     assert with_int8(graph)
-    found = Runtime(graph, (9,), np.int64, "cpu", 1).run(tokens[:1])["raw"]
+    found = Runtime(graph, {"input": Layout((9,), np.int64)}, "cpu", 1).run({"input": tokens[:1]})["raw"]
     assert error(found, table[tokens[:1]] @ weights) < 0.03

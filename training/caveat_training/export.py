@@ -11,8 +11,9 @@ import torch
 from torch import nn
 
 from caveat.arrays import Array
-from caveat.engine.runtime import INPUT, Runtime
+from caveat.engine.runtime import Runtime
 from caveat.errors import CaveatError
+from caveat.inputs.batch import INPUT, Layout
 
 OPSET = 20
 
@@ -71,11 +72,13 @@ def check_parity(
     network: nn.Module, graph: bytes, sample: Array, outputs: Sequence[str], tolerance: float = 1e-3
 ) -> None:
     """The graph must agree with torch, alone and in a batch, to `tolerance` of each output's size."""
-    runtime = Runtime(graph, sample.shape[1:], sample.dtype.type, "cpu", torch.get_num_threads())
+    runtime = Runtime(
+        graph, {INPUT: Layout(sample.shape[1:], sample.dtype.type)}, "cpu", torch.get_num_threads()
+    )
     with torch.no_grad():
         expected = network(torch.tensor(sample))
     for count in (1,) if runtime.precision == "int8" else (len(sample), 1):
-        found = runtime.run(sample[:count])
+        found = runtime.run({INPUT: sample[:count]})
         for name, tensor in zip(outputs, expected, strict=True):
             reference = tensor.numpy()
             gap = np.abs(found[name] - reference[:count]).max() / max(np.abs(reference).max(), 1)

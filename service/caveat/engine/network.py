@@ -1,5 +1,6 @@
 """A model without its calibration: inputs to tensors to an opinion. Calibration and serving share it."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -9,9 +10,8 @@ import numpy as np
 from caveat.arrays import Array
 from caveat.bundle.manifest import ModelSpec, Tensors
 from caveat.engine.runtime import INPUT, Device, Runtime
-from caveat.engine.token_runtime import TokenRuntime
 from caveat.errors import BundleError
-from caveat.inputs import MAX_PIXELS, Batch, TableEncoder, encoder_for
+from caveat.inputs import MAX_PIXELS, Batch, encoder_for
 from caveat.ood.score import OodInputs
 from caveat.tasks import task_for
 
@@ -37,32 +37,26 @@ class Network:
     ) -> None:
         self.task, self.raw = task_for(spec), spec.tensors.raw
         self.encoder = encoder_for(spec.input, max_pixels, files)
-        self.runtime = (TokenRuntime if spec.input.kind == "text" else Runtime)(
-            graph,
-            self.encoder.shape,
-            self.encoder.dtype,
-            device,
-            threads,
-            spec.tensors.input,
-            spec.tensors.alone,
+        self.runtime = Runtime(
+            graph, self.encoder.layouts, device, threads, spec.tensors.input, spec.tensors.alone
         )
-        outputs = self.runtime.warm_up()
-        # A row's plain values are for an imported model alone, and no distance is measured on them.
-        self._width = self.encoder.width if isinstance(self.encoder, TableEncoder) else self.encoder.shape[0]
-        self.shapes = {INPUT: (self._width, *self.encoder.shape[1:])} | {
+        outputs, shape = self.runtime.warm_up(), self.encoder.shape
+        self.shapes = {INPUT: (self.encoder.width or shape[0], *shape[1:])} | {
             name: out.shape[1:] for name, out in outputs.items()
         }
         if self.raw not in outputs or not self.task.suits(self.shapes[self.raw]):
             raise BundleError(
                 f'model.onnx has no output "{self.raw}" of the shape that this {spec.task} model needs'
             )
+        self.map_pixels = math.prod(self.shapes[self.raw][1:]) if len(self.shapes[self.raw]) == 3 else 0
+        """Of each map, where the head's outputs are maps."""
 
     def observe(self, batch: Batch) -> Observation:
         """For at most `runtime.max_batch` inputs."""
-        return self.interpret(batch, self.runtime.run(batch.tensor))
+        return self.interpret(batch, self.runtime.run(batch.arrays))
 
     def interpret(self, batch: Batch, outputs: dict[str, Array]) -> Observation:
-        tensors, always_ood = {INPUT: batch.tensor[:, : self._width]}, np.array(batch.unseen)
+        tensors, always_ood = {INPUT: batch.tensor[:, : self.encoder.width]}, np.array(batch.unseen)
         for name, output in outputs.items():
             finite = np.isfinite(output)
             if not finite.all():

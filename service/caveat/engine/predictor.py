@@ -70,7 +70,7 @@ class Predictor:
 
     def check_map_size(self, batch: Batch, options: Options, max_bytes: int) -> None:
         """Refuse maps at the photos' own size that would hold more than `max_bytes` of values."""
-        if self.manifest.task == "depth" and options.map_size == "input":
+        if self.network.map_pixels and options.map_size == "input":
             maps = max(1, sum(MAP_FIELDS[field] for field in options.maps))
             if 4 * maps * sum(height * width for height, width in batch.sizes) > max_bytes:
                 raise LimitError(

@@ -5,6 +5,8 @@ import logging
 import math
 import os
 import threading
+from collections import defaultdict
+from collections.abc import Mapping
 from contextlib import redirect_stdout, suppress
 from io import StringIO
 from pathlib import Path
@@ -16,12 +18,16 @@ import onnxruntime as ort
 from caveat.arrays import Array
 from caveat.engine.precision import int8_wanted, with_int8
 from caveat.errors import BundleError, DeviceError
+from caveat.inputs.batch import INPUT as INPUT
+from caveat.inputs.batch import NO_TOKEN, Layout
 
+Arrays = Mapping[str, Array]
 Device = Literal["auto", "cpu", "cuda"]
 CPU, CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
-INPUT = "input"
 # ONNX Runtime keeps the plans of this many convolution shapes, and more would evict each other.
 _SHAPES = 8
+# A batch of texts of full length holds at most this many tokens.
+_TOKENS = {CPU: 2**13, CUDA: 2**15}
 _CUDA_NEEDS = "it needs driver 580 or later, and a GPU of compute capability 7.5 to 9.0, or 12.0"
 
 log = logging.getLogger(__name__)
@@ -39,43 +45,70 @@ def usable_cores(cgroup: Path = Path("/sys/fs/cgroup")) -> int:
 
 
 class Runtime:
-    """Runs a graph whose one input, `name`, is a batch of `shape`. Safe to share between threads."""
+    """Runs a graph on named arrays. Safe to share between threads."""
 
     def __init__(
         self,
         graph: bytes,
-        shape: tuple[int, ...],
-        dtype: type,
+        layouts: Mapping[str, Layout],
         device: Device,
         threads: int | None,
         name: str = INPUT,
         alone: bool = False,
     ) -> None:
-        """With `alone`, the graph only ever gets one input at a time."""
+        """`name` is the graph's own for `INPUT`. With `alone`, the graph only ever gets one input at a time."""
         if device not in ("auto", "cpu", "cuda"):
             raise DeviceError(f'the device must be auto, cpu or cuda, not "{device}"')
-        self._name = name
-        self._blank: Array = np.zeros((1, *shape), dtype)
-        settings = _settings(threads or usable_cores())
-        self._buckets = None if device == "cpu" else _try_cuda(graph, settings, self._blank, device, alone)
+        self._names = {key: name if key == INPUT else key for key in layouts}
+        self._ragged = {self._names[key]: layout.shape[0] for key, layout in layouts.items() if layout.ragged}
+        self._blank = {
+            key: np.zeros((1, 2) if ragged else (1, *shape), dtype)
+            for key, (shape, dtype, ragged) in layouts.items()
+        }
+        settings, blank = _settings(threads or usable_cores()), self._feeds(self._blank)
+        self._buckets = None if device == "cpu" else _try_cuda(graph, settings, blank, device, alone)
         int8 = with_int8(graph) if not self._buckets and int8_wanted() else None
         self.precision = "int8" if int8 else "float32"
         self._session = self._buckets.session if self._buckets else _open_cpu(int8 or graph, settings)
         self._outputs = [output.name for output in self._session.get_outputs()]
         self.provider: str = self._session.get_providers()[0]
-        self.max_batch: int = 1 if int8 or alone else _max_batch(self._blank, self.provider)
+        self._alone = bool(int8 or alone)
+        self.max_batch: int = 1 if self._alone else _max_batch(blank, self.provider)
+        if self._ragged:  # Texts that run alone still come in batches, which share all other costs.
+            self.max_batch = max(1, _TOKENS[self.provider] // sum(self._ragged.values()))
 
-    def run(self, tensor: Array) -> dict[str, Array]:
+    def run(self, arrays: Arrays) -> dict[str, Array]:
         """Every output, for at most `max_batch` inputs."""
-        found = self._buckets.run(tensor) if self._buckets else self._session.run(None, {self._name: tensor})
+        feeds = self._feeds(arrays)
+        if self._ragged:
+            found = self._run_by_length(feeds)
+        else:
+            found = self._buckets.run(feeds) if self._buckets else self._session.run(self._outputs, feeds)
         return dict(zip(self._outputs, found, strict=True))
 
     def warm_up(self) -> dict[str, Array]:
         """Pay the first call's cost now. Returns the outputs for a blank batch."""
         try:
-            return self.run(self._blank.repeat(min(2, self.max_batch), axis=0))
+            return self.run(_repeated(self._blank, min(2, self.max_batch)))
         except Exception as error:  # ONNX Runtime's errors share no base class.
             raise BundleError(f"model.onnx does not run on the manifest's input: {_line(error)}") from None
+
+    def _feeds(self, arrays: Arrays) -> dict[str, Array]:
+        return {name: arrays[key] for key, name in self._names.items()}
+
+    def _run_by_length(self, feeds: Arrays) -> list[Array]:
+        """Only texts of one length run together, so none can depend on how long its batch-mates are."""
+        counts = [(feeds[name] != NO_TOKEN).sum(axis=1).tolist() for name in self._ragged]
+        lengths, groups = list(zip(*counts, strict=True)), defaultdict(list)
+        for row, own in enumerate(lengths):
+            groups[row if self._alone else own].append(row)
+        found = []
+        for rows in groups.values():
+            ends = dict(zip(self._ragged, lengths[rows[0]], strict=True))
+            cut = {name: array[rows, : ends.get(name)] for name, array in feeds.items()}
+            found.append(self._session.run(self._outputs, cut))
+        places = np.argsort([row for rows in groups.values() for row in rows])
+        return [np.concatenate(parts)[places] for parts in zip(*found, strict=True)]
 
 
 class Buckets:
@@ -85,42 +118,47 @@ class Buckets:
     """
 
     def __init__(
-        self, session: ort.InferenceSession, blank: Array, largest: int, memory: Literal["cpu", "cuda"]
+        self, session: ort.InferenceSession, blank: Arrays, largest: int, memory: Literal["cpu", "cuda"]
     ) -> None:
-        self.session = session
-        self._input, self._lock = session.get_inputs()[0].name, threading.Lock()
-        self._bound: dict[int, tuple[ort.OrtValue, ort.IOBinding]] = {}
+        self.session, self._lock = session, threading.Lock()
+        self._bound: dict[int, tuple[dict[str, ort.OrtValue], ort.IOBinding]] = {}
         # The largest comes first, so that the rest fit in the memory that it took.
         for size in sorted(
             {largest >> round(shift) for shift in np.linspace(0, math.log2(largest), _SHAPES)}
         )[::-1]:
-            buffer = ort.OrtValue.ortvalue_from_numpy(blank.repeat(size, axis=0), memory, 0)
-            binding = session.io_binding()
-            binding.bind_ortvalue_input(self._input, buffer)
+            buffers, binding = {}, session.io_binding()
+            for name, array in _repeated(blank, size).items():
+                buffers[name] = ort.OrtValue.ortvalue_from_numpy(array, memory, 0)
+                binding.bind_ortvalue_input(name, buffers[name])
             for output in session.get_outputs():  # The first run allocates it, and later ones reuse it.
                 binding.bind_output(output.name, memory)
             session.run_with_iobinding(binding)
-            self._bound[size] = buffer, binding
+            self._bound[size] = buffers, binding
 
-    def run(self, tensor: Array) -> list[Array]:
-        count = len(tensor)
+    def run(self, feeds: Arrays) -> list[Array]:
+        count = len(next(iter(feeds.values())))
         size = min(size for size in self._bound if size >= count)
-        padded = np.zeros((size, *tensor.shape[1:]), tensor.dtype)
-        padded[:count] = tensor
-        buffer, binding = self._bound[size]
+        buffers, binding = self._bound[size]
         with self._lock:
-            buffer.update_inplace(padded)
-            # For a graph that starts on the CPU, binding made a copy, which the update did not reach.
-            binding.bind_ortvalue_input(self._input, buffer)
+            for name, array in feeds.items():
+                padded = np.zeros((size, *array.shape[1:]), array.dtype)
+                padded[:count] = array
+                buffers[name].update_inplace(padded)
+                # For a graph that starts on the CPU, binding made a copy, which the update did not reach.
+                binding.bind_ortvalue_input(name, buffers[name])
             binding.synchronize_inputs()
             self.session.run_with_iobinding(binding)
             return [output[:count] for output in binding.copy_outputs_to_cpu()]
 
 
-def _max_batch(blank: Array, provider: str) -> int:
+def _repeated(arrays: Arrays, times: int) -> dict[str, Array]:
+    return {name: array.repeat(times, axis=0) for name, array in arrays.items()}
+
+
+def _max_batch(blank: Arrays, provider: str) -> int:
     """A power of two. A CPU gains nothing once a batch's activations outgrow its cache."""
     values = 2**22 if provider == CUDA else 2**17
-    return 1 << min(max(values // blank.size, 1), 1024).bit_length() - 1
+    return 1 << min(max(values // sum(array.size for array in blank.values()), 1), 1024).bit_length() - 1
 
 
 def _settings(threads: int) -> ort.SessionOptions:
@@ -140,7 +178,7 @@ def _open_cpu(graph: bytes, settings: ort.SessionOptions) -> ort.InferenceSessio
 
 
 def _try_cuda(
-    graph: bytes, settings: ort.SessionOptions, blank: Array, device: Device, alone: bool
+    graph: bytes, settings: ort.SessionOptions, blank: Arrays, device: Device, alone: bool
 ) -> Buckets | None:
     """None where `auto` must take the CPU."""
     absence = _cuda_absence()
@@ -166,7 +204,7 @@ def _cuda_absence() -> str | None:
     return None
 
 
-def _open_cuda(graph: bytes, settings: ort.SessionOptions, blank: Array, alone: bool) -> Buckets:
+def _open_cuda(graph: bytes, settings: ort.SessionOptions, blank: Arrays, alone: bool) -> Buckets:
     # TF32 would move results away from those that were calibrated on a CPU.
     providers = [(CUDA, {"use_tf32": "0"}), CPU]
     try:

@@ -13,7 +13,7 @@ from PIL import Image
 from caveat.bundle.schema import ImageInput
 from caveat.errors import InputError
 from caveat.inputs.bare_png import bare_png
-from caveat.inputs.batch import Batch
+from caveat.inputs.batch import INPUT, Batch, Encoder
 from caveat.inputs.pixels import Fitted, fit_image, open_image
 
 MAX_PIXELS = 64_000_000
@@ -21,8 +21,8 @@ _URL_SAFE = bytes.maketrans(b"-_", b"+/")
 _FORM = 'this model takes {"image": "<base64 or data: URI>"}'
 
 
-class ImageEncoder:
-    dtype = np.uint8
+class ImageEncoder(Encoder):
+    noun, dtype, decodes_files = "images", np.uint8, True
 
     def __init__(self, schema: ImageInput, max_pixels: int = MAX_PIXELS) -> None:
         self.schema = schema
@@ -40,7 +40,7 @@ class ImageEncoder:
                 raise
             images.append(pixels)
             sizes.append(size)
-        return Batch(np.array(images, np.uint8).reshape(-1, *self.shape), [()] * len(sizes), sizes)
+        return Batch({INPUT: np.array(images, np.uint8).reshape(-1, *self.shape)}, [()] * len(sizes), sizes)
 
     def read(self, given: Any) -> Fitted:
         return fit_image(self.open(given), self.schema)

@@ -20,7 +20,7 @@ import numpy as np
 from caveat.arrays import Floats
 from caveat.bundle.schema import Feature, NumberFeature, TableInput
 from caveat.errors import InputError
-from caveat.inputs.batch import Batch, UnseenValue
+from caveat.inputs.batch import INPUT, Batch, Encoder, UnseenValue
 from caveat.inputs.categories import Categories, missing_test
 from caveat.inputs.features import FURTHEST, LARGEST_NUMBER, Encode, Read, cell_encoder
 
@@ -29,10 +29,12 @@ _MANY_ROWS = 8
 _PLAIN_TYPES: dict[str, tuple[type, ...]] = {"number": (float, int), "boolean": (bool,)}
 
 
-class TableEncoder:
+class TableEncoder(Encoder):
+    noun = "rows"
+
     def __init__(self, schema: TableInput) -> None:
         self._cells = [_cell(feature, schema) for feature in schema.features]
-        self.width = sum(width + missing for _, missing, width, *_ in self._cells)
+        self.width: int = sum(width + missing for _, missing, width, *_ in self._cells)
         """Of the standard columns."""
         then_plain = schema.encoding == "standard-one-hot-then-plain"
         self._plain_steps = list(map(_plain_step, schema.features)) if then_plain else []
@@ -51,14 +53,15 @@ class TableEncoder:
     def encode(self, inputs: Iterable[Any]) -> Batch:
         rows = list(inputs)
         if self._only_numbers and len(rows) >= _MANY_ROWS and (tensor := self._all_numbers(rows)) is not None:
-            return Batch(tensor, [()] * len(rows), [])
+            return Batch({INPUT: tensor}, [()] * len(rows), [])
         values, unseen = array("d" if self._plain_steps else "f"), []
         for index, row in enumerate(rows):
             if type(row) is not dict and not isinstance(row, Mapping):
                 names = ", ".join(name for name, *_ in self._cells)
                 raise InputError(f"this model takes an object with the features {names}", index=index)
             unseen.append(self._append(row, index, values))
-        return Batch(np.frombuffer(values, self.dtype).reshape(len(unseen), *self.shape), unseen, [])
+        tensor = np.frombuffer(values, self.dtype).reshape(len(unseen), *self.shape)
+        return Batch({INPUT: tensor}, unseen, [])
 
     def plain(self, row: Mapping[str, Any]) -> dict[str, Any]:
         """A row that `encode` accepts, with each value as it was read."""

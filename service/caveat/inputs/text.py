@@ -10,7 +10,7 @@ from tokenizers import Tokenizer
 
 from caveat.bundle.schema import TextInput
 from caveat.errors import BundleError, InputError, LimitError
-from caveat.inputs.batch import NO_TOKEN, Batch
+from caveat.inputs.batch import INPUT, NO_TOKEN, Batch, Encoder, Layout
 
 TOKENIZER = "tokenizer.json"
 _FORM = 'this model takes {"text": "..."}'
@@ -46,8 +46,8 @@ def read_text_input(given: Any, max_characters: int) -> str:
     return given
 
 
-class TextEncoder:
-    dtype = np.int32
+class TextEncoder(Encoder):
+    noun, dtype = "texts", np.int32
 
     def __init__(self, schema: TextInput, tokenizer: bytes | None) -> None:
         if tokenizer is None:
@@ -67,6 +67,10 @@ class TextEncoder:
             raise BundleError(f"{TOKENIZER} is not a tokenizer that works: {error}") from None
         if self._marks >= schema.max_tokens:
             raise BundleError(f"max_tokens leaves no room beside the marks that {TOKENIZER} adds")
+
+    @property
+    def layouts(self) -> dict[str, Layout]:
+        return {INPUT: Layout(self.shape, self.dtype, ragged=True)}
 
     def encode(self, inputs: Iterable[Any]) -> Batch:
         texts, most = [], self.schema.max_tokens
@@ -89,4 +93,4 @@ class TextEncoder:
                 if truncated[-1]:
                     ids = ids[: most - self._closing] + ids[len(ids) - self._closing :]
                 tensor[index, : len(ids)] = ids
-        return Batch(tensor, [()] * len(texts), [], truncated)
+        return Batch({INPUT: tensor}, [()] * len(texts), [], truncated)

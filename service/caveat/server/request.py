@@ -20,7 +20,6 @@ BYTES_PER_VALUE = 100
 # zlib's window bits for each Content-Encoding. HTTP's "deflate" is the zlib format.
 ENCODINGS = {b"gzip": 31, b"deflate": 15}
 
-_COUNT_LIMITS = {"table": "max_rows", "image": "max_images", "text": "max_texts"}
 # By the parser's own words for them.
 _UNICODE_FAULTS = {
     "hex escape": "; a string is not valid Unicode, as when it is cut within an emoji",
@@ -52,10 +51,8 @@ class HttpRequest:
         if size > self.limits.max_body_bytes:
             raise Refusal(413, f"the body is larger than the limit of {self.limits.max_body_bytes} bytes")
 
-    def check_count(self, inputs: int, kind: str) -> None:
-        setting = _COUNT_LIMITS[kind]
-        if inputs > (most := getattr(self.limits, setting)):
-            noun = setting.removeprefix("max_")
+    def check_count(self, inputs: int, noun: str) -> None:
+        if inputs > (most := getattr(self.limits, f"max_{noun}")):
             raise LimitError(f"holds more than the limit of {most} {noun} a request", field="inputs")
 
     def late(self) -> Refusal:

@@ -11,6 +11,7 @@ import caveat
 from caveat.bundle import read_bundle
 from caveat.cli.train.images import images
 from caveat.engine.runtime import Runtime
+from caveat.inputs.batch import Layout
 from caveat_training.recipes import images as recipe
 
 COLOURS = {"red": (200, 40, 40), "green": (40, 200, 40), "blue": (40, 40, 200)}
@@ -109,7 +110,9 @@ def test_a_photo_folder_trains_on_a_local_backbone_that_sees_each_photo_once(bac
 
     examples = finished.call_args.args[4]
     row = next(row for row, outputs in enumerate(examples.outputs) if outputs)
-    served = Runtime(bundle.graph, (28, 42, 3), np.uint8, "cpu", 1).run(examples.inputs[row][None].copy())
+    served = Runtime(bundle.graph, {"input": Layout((28, 42, 3), np.uint8)}, "cpu", 1).run(
+        {"input": examples.inputs[row][None].copy()}
+    )
     assert served.keys() == examples.outputs[row].keys()
     for name, spared in examples.outputs[row].items():
         assert spared == pytest.approx(served[name][0], abs=1e-3)

@@ -107,12 +107,12 @@ def test_a_folds_graph_knows_nothing_of_its_own_rows_and_the_served_one_is_the_f
     prepared, own = one.prepared, one.prepared.folds[0].calibration
     assert any(any(fold.trees) for fold in one.model.folds)
     graph, rows = one.model.export(prepared.rows[:8]), prepared.rows.numpy()
-    whole = Network(prepared.spec, graph).runtime.run(rows)["raw"]
+    whole = Network(prepared.spec, graph).runtime.run({"input": rows})["raw"]
     assert whole == pytest.approx(one.raw(features), abs=1e-4)
     each = [
         Network(
             prepared.spec, one.model.fold_graph(graph, at, Extremes(prepared.rows[fold.train], [0, 1, 2]))
-        ).runtime.run(rows)["raw"][:, 4]
+        ).runtime.run({"input": rows})["raw"][:, 4]
         for at, fold in enumerate(prepared.folds)
     ]
     assert np.mean(each, axis=0) == pytest.approx(whole[:, 4], abs=1e-4)

@@ -11,6 +11,7 @@ from torch import Tensor
 
 from caveat.arrays import Integers, Pixels
 from caveat.engine.runtime import Runtime
+from caveat.inputs.batch import INPUT, Layout
 from caveat.progress import progress, say
 from caveat_training.export import export
 from caveat_training.fit.run import Run
@@ -72,9 +73,12 @@ class Extractor:
         return checkpointed_features(blank, rows, prepare, self._run)
 
     def _on_cpu(self) -> Summariser:
-        runtime = Runtime(self.graph, self._pixels.shape[1:], np.uint8, "cpu", torch.get_num_threads())
+        layouts = {INPUT: Layout(self._pixels.shape[1:], np.uint8)}
+        runtime = Runtime(self.graph, layouts, "cpu", torch.get_num_threads())
         size = min(runtime.max_batch, self._batch_size(8))
-        return lambda some: torch.from_numpy(runtime.run(self._pixels[some])[Summary.OUTPUTS[0]]), size
+        return lambda some: torch.from_numpy(
+            runtime.run({INPUT: self._pixels[some]})[Summary.OUTPUTS[0]]
+        ), size
 
     def _on_gpu(self) -> Summariser:
         network = Summary(self._backbone).to(self._run.device)

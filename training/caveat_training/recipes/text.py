@@ -21,10 +21,10 @@ from caveat.datasets.known import noting_examples
 from caveat.datasets.load import DataOptions
 from caveat.datasets.splits import split
 from caveat.datasets.tables.texts import TextTable, tokenised
-from caveat.engine.token_runtime import TokenRuntime
+from caveat.engine.runtime import Runtime
 from caveat.files import Reading
 from caveat.inputs import TextEncoder
-from caveat.inputs.batch import NO_TOKEN
+from caveat.inputs.batch import INPUT, NO_TOKEN, Layout
 from caveat.inputs.text import TOKENIZER
 from caveat.job import Job
 from caveat.kinds.load import load_labelled, load_unlabelled
@@ -132,13 +132,14 @@ class _Extractor:
 
     def features(self, rows: Integers) -> Tensor:
         run, shape = self._run, (self._backbone.max_tokens,)
-        runtime = TokenRuntime(self.graph, shape, np.int32, "cpu", torch.get_num_threads())
+        layouts = {INPUT: Layout(shape, np.int32, ragged=True)}
+        runtime = Runtime(self.graph, layouts, "cpu", torch.get_num_threads())
 
         def summarise(some: Integers) -> Tensor:
             tensor = np.full((len(some), *shape), NO_TOKEN, np.int32)
             for padded, row in zip(tensor, some, strict=True):
                 padded[: len(self._tokens[row])] = self._tokens[row]
-            return torch.from_numpy(runtime.run(tensor)[self._backbone.OUTPUTS[0]])
+            return torch.from_numpy(runtime.run({INPUT: tensor})[self._backbone.OUTPUTS[0]])
 
         # Texts of one length run together.
         ordered = rows[np.argsort([len(self._tokens[row]) for row in rows], kind="stable")]

@@ -30,7 +30,7 @@ class Batcher:
     ) -> None:
         self.predictor, self.metrics = predictor, metrics
         self.name, self.version = predictor.bundle.name, predictor.bundle.version
-        self.kind = predictor.manifest.input.kind
+        self.kind = predictor.network.encoder.noun
         self.weight_per_byte = 1.0
         """Of the latest large body, once it was parsed."""
         self._settings = settings
@@ -42,15 +42,19 @@ class Batcher:
         self._sweep_due = self._retired = False
 
         # Rows and texts are quick to decode, and mostly in Python, where a second thread gains nothing.
-        self._decoder_count = 1 if self.kind != "image" else min(settings.threads or usable_cores(), 8)
+        files = predictor.network.encoder.decodes_files
+        self._decoder_count = min(settings.threads or usable_cores(), 8) if files else 1
         self._decoders = ThreadPoolExecutor(self._decoder_count, f"decode-{self.name}")
         self._decoding = Pace()
         self._decoder = Decoder(predictor, metrics.stages["decode"], pixels)
         # Images are decoded while the graph runs, where there is a second core or a GPU for that.
-        self._worker_decodes = self.kind != "image" or (
+        self._worker_decodes = not files or (
             usable_cores() == 1 and predictor.network.runtime.provider == CPU
         )
-        self._worker = Worker(predictor, self._decoder, metrics, self._deliver)
+        self._worker = Worker(predictor, self._decoder, metrics)
+
+    def start(self) -> None:
+        self._worker.start(self._deliver)
 
     @property
     def alive(self) -> bool:

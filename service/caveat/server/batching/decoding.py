@@ -27,9 +27,7 @@ def response_bytes(predictor: Predictor, options: Options) -> int:
     """An estimate for one input, with any maps at the model's resolution."""
     manifest = predictor.manifest
     size = _RESULT_BYTES + _NUMBER_BYTES * (len(manifest.labels) + 2 * len(manifest.targets) ** 2)
-    if manifest.task == "depth":
-        size += _map_bytes(options, math.prod(predictor.network.shapes[predictor.network.raw][1:]))
-    return size
+    return size + _map_bytes(options, predictor.network.map_pixels)
 
 
 class Decoder:
@@ -56,7 +54,7 @@ class Decoder:
 
     def together(self, calls: list[QueuedCall], seconds: float) -> Batch | None:
         """Faster than a call at a time. None where that must judge: a bad input, a map's size, a slow image."""
-        if self._predictor.manifest.task == "depth":
+        if self._predictor.network.map_pixels:
             return None
         started, inputs = perf_counter(), [given for call in calls for given in call.inputs]
         # A call that is decoded already, or has just been dropped, holds no inputs.
@@ -88,7 +86,7 @@ class Decoder:
                 return fit(image)
 
         predictor, batch = self._predictor, encoder.encode(inputs, read)
-        if predictor.manifest.task == "depth" and call.options.map_size == "input":
+        if predictor.network.map_pixels and call.options.map_size == "input":
             predictor.check_map_size(batch, call.options, call.http.limits.max_map_bytes)
             call.http.reservation.grow(_map_bytes(call.options, sum(map(math.prod, batch.sizes))))
         return batch

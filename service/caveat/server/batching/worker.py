@@ -29,23 +29,19 @@ log = logging.getLogger(__name__)
 
 
 class Worker:
-    def __init__(
-        self,
-        predictor: Predictor,
-        decoder: Decoder,
-        metrics: ModelMetrics,
-        deliver: Callable[[Outcomes], None],
-    ) -> None:
+    def __init__(self, predictor: Predictor, decoder: Decoder, metrics: ModelMetrics) -> None:
         self._predictor, self._decoder, self._metrics = predictor, decoder, metrics
         self._max_batch = predictor.network.runtime.max_batch
         self.pace = Pace()
         # A few rows' time is all overhead, by which a large request would seem to need many seconds.
-        self._untimed = self._max_batch // 2 if predictor.manifest.input.kind == "table" else 0
+        self._untimed = self._max_batch // 2 if predictor.manifest.input.features else 0
         self.queue: deque[QueuedCall] = deque()
         self._wake: SimpleQueue[bool] = SimpleQueue()
         self._busy_since: float | None = None
         self._ended = False
-        name = f"infer-{predictor.bundle.name}"
+
+    def start(self, deliver: Callable[[Outcomes], None]) -> None:
+        name = f"infer-{self._predictor.bundle.name}"
         # Only the thread holds `deliver`, so that a retired model is freed without the garbage collector.
         threading.Thread(target=self._work, args=[deliver], name=name, daemon=True).start()
 

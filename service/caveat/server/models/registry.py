@@ -87,6 +87,7 @@ class Registry:
         old = self.models.get(name)
         metrics = old.metrics if old else ModelMetrics(self._metrics.routes)
         model = Batcher(predictor, self._settings, metrics, self._pixels)
+        model.start()
         metrics.follow(predictor, lambda: model.waiting)
         self.models[name], self._metrics.models[name] = model, metrics
         if old:
