@@ -47,7 +47,7 @@ class Predictor:
         self.ood_score = OodScore(self.manifest.calibration.ood_parts, bundle.arrays.parts)
         self.segments = Segmenter(self.manifest, self.manifest.calibration.by)
         schema = self.manifest.input
-        self._reasons = Reasons(schema, self.ood_score) if schema.kind == "table" else None
+        self._reasons = Reasons(schema, self.ood_score) if schema.features else None
 
     def predict(self, inputs: Sequence[Any], options: Options | None = None) -> list[Result]:
         """Decodes only as many inputs at a time as the graph takes."""

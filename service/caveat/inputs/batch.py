@@ -77,8 +77,6 @@ class Batch:
 class Encoder(ABC):
     """Turns one kind of input into a batch."""
 
-    noun: str
-    """What its inputs are called. A request holds at most the setting `max_<noun>` of them."""
     shape: tuple[int, ...]
     """Of one input in the main array."""
     dtype: type

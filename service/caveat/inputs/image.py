@@ -22,7 +22,7 @@ _FORM = 'this model takes {"image": "<base64 or data: URI>"}'
 
 
 class ImageEncoder(Encoder):
-    noun, dtype, decodes_files = "images", np.uint8, True
+    dtype, decodes_files = np.uint8, True
 
     def __init__(self, schema: ImageInput, max_pixels: int = MAX_PIXELS) -> None:
         self.schema = schema

@@ -30,8 +30,6 @@ _PLAIN_TYPES: dict[str, tuple[type, ...]] = {"number": (float, int), "boolean": 
 
 
 class TableEncoder(Encoder):
-    noun = "rows"
-
     def __init__(self, schema: TableInput) -> None:
         self._cells = [_cell(feature, schema) for feature in schema.features]
         self.width: int = sum(width + missing for _, missing, width, *_ in self._cells)

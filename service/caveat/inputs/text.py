@@ -47,7 +47,7 @@ def read_text_input(given: Any, max_characters: int) -> str:
 
 
 class TextEncoder(Encoder):
-    noun, dtype = "texts", np.int32
+    dtype = np.int32
 
     def __init__(self, schema: TextInput, tokenizer: bytes | None) -> None:
         if tokenizer is None:

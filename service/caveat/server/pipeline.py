@@ -24,7 +24,7 @@ from caveat.server.api.predictions import PredictionUrl
 from caveat.server.batching.batcher import Batcher
 from caveat.server.batching.queued import Outcome, QueuedCall, drop_frames
 from caveat.server.replies import CLIENT_LEFT, Refusal, Reply
-from caveat.server.request import HttpRequest
+from caveat.server.request import HttpRequest, late
 from caveat.server.service import Service
 
 # A body up to this size is parsed in well under a millisecond, whatever it holds.
@@ -121,7 +121,7 @@ class Handler:
         started, http, model = perf_counter(), self.http, self._model
         # Compressed bodies take little of the byte budget, so many can be waiting for the parsers.
         if self.status or started > http.deadline:
-            raise http.late()
+            raise late(http.limits)
         body, self._pieces = b"".join(self._pieces), []
         if b"content-encoding" in http.headers:
             body = http.inflate(body)
@@ -152,12 +152,20 @@ class Handler:
         self._model = model = self._service.registry.find(call.model, self._url.version)
         # The queue alone keeps the inputs, and lets go of them once they are decoded, or else recorded.
         inputs, call.inputs = call.inputs, []
-        self.http.check_count(len(inputs), model.kind)
+        self.http.check_count(len(inputs), model.kind.plural)
         options = resolve_options(model.predictor, call.options)
         recorder = self._service.recorder
         render = recorder.recording(call.render, inputs, call.references) if recorder else call.render
-        queued = QueuedCall(self.http, inputs, len(inputs), options, render, self._reply, self._parse_seconds)
-        model.admit(queued)
+        queued = QueuedCall(
+            self.http.reservation,
+            self.http.deadline,
+            inputs,
+            len(inputs),
+            options,
+            render,
+            self._parse_seconds,
+        )
+        model.admit(queued, self._reply)
         self._queued = queued
         if self._size > SMALL_BODY:
             model.weight_per_byte = queued.weight / self._size

@@ -35,6 +35,10 @@ def request_id(headers: dict[bytes, bytes]) -> bytes:
     return given if given and _PLAIN_ID.fullmatch(given) else b"%b-%x" % (_ID_PREFIX, next(_ID_COUNTER))
 
 
+def late(limits: Settings) -> Refusal:
+    return Refusal(504, f"no answer within the deadline of {limits.timeout_seconds:.3g} s")
+
+
 class HttpRequest:
     __slots__ = ("deadline", "headers", "id", "limits", "query", "reservation", "started")
 
@@ -51,12 +55,9 @@ class HttpRequest:
         if size > self.limits.max_body_bytes:
             raise Refusal(413, f"the body is larger than the limit of {self.limits.max_body_bytes} bytes")
 
-    def check_count(self, inputs: int, noun: str) -> None:
-        if inputs > (most := getattr(self.limits, f"max_{noun}")):
-            raise LimitError(f"holds more than the limit of {most} {noun} a request", field="inputs")
-
-    def late(self) -> Refusal:
-        return Refusal(504, f"no answer within the deadline of {self.deadline - self.started:.3g} s")
+    def check_count(self, inputs: int, plural: str) -> None:
+        if inputs > (most := getattr(self.limits, f"max_{plural}")):
+            raise LimitError(f"holds more than the limit of {most} {plural} a request", field="inputs")
 
     def inflate(self, body: bytes) -> bytes:
         """Undo the Content-Encoding, a piece at a time, and stop as soon as the result passes a limit."""

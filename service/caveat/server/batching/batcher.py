@@ -1,17 +1,20 @@
 """One model's bounded queue: what it admits, the way to the worker, and each request's outcome."""
 
 import asyncio
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from time import perf_counter
 
 from caveat.engine.predictor import Predictor
 from caveat.engine.runtime import CPU, usable_cores
+from caveat.kinds import kind_of
 from caveat.server.batching.decoding import Decoder, response_bytes
 from caveat.server.batching.pace import Pace
 from caveat.server.batching.queued import Outcome, QueuedCall, drop_frames
 from caveat.server.batching.worker import Worker
 from caveat.server.budget import PixelBudget
 from caveat.server.replies import Refusal
+from caveat.server.request import late
 from caveat.server.settings import Settings
 from caveat.server.telemetry.metrics import ModelMetrics
 
@@ -30,13 +33,13 @@ class Batcher:
     ) -> None:
         self.predictor, self.metrics = predictor, metrics
         self.name, self.version = predictor.bundle.name, predictor.bundle.version
-        self.kind = predictor.network.encoder.noun
+        self.kind = kind_of(predictor.manifest.input)
         self.weight_per_byte = 1.0
         """Of the latest large body, once it was parsed."""
         self._settings = settings
         self._usual_response = response_bytes(predictor, predictor.default_options)
 
-        self._admitted: set[QueuedCall] = set()
+        self._admitted: dict[QueuedCall, Callable[[Outcome], None]] = {}
         self._arrived: list[QueuedCall] = []
         self._weight = self._inputs = 0
         self._sweep_due = self._retired = False
@@ -46,7 +49,7 @@ class Batcher:
         self._decoder_count = min(settings.threads or usable_cores(), 8) if files else 1
         self._decoders = ThreadPoolExecutor(self._decoder_count, f"decode-{self.name}")
         self._decoding = Pace()
-        self._decoder = Decoder(predictor, metrics.stages["decode"], pixels)
+        self._decoder = Decoder(predictor, metrics.stages["decode"], pixels, settings.max_map_bytes)
         # Images are decoded while the graph runs, where there is a second core or a GPU for that.
         self._worker_decodes = not files or (
             usable_cores() == 1 and predictor.network.runtime.provider == CPU
@@ -88,14 +91,15 @@ class Batcher:
         """In any thread. The guess at its weight may be far off, so it counts for no more than what is queued."""
         self.check_room(min(round(size * self.weight_per_byte), self._weight))
 
-    def admit(self, call: QueuedCall) -> None:
+    def admit(self, call: QueuedCall, respond: Callable[[Outcome], None]) -> None:
+        """`respond` is called once, on the event loop."""
         usual = call.options is self.predictor.default_options
         response = call.count * (
             self._usual_response if usual else response_bytes(self.predictor, call.options)
         )
-        call.weight = call.http.reservation.size + response
+        call.weight = call.reservation.size + response
         self.check_room(call.weight)
-        call.http.reservation.grow(response)
+        call.reservation.grow(response)
         if not self._sweep_due:
             self._sweep_due, self._loop = True, asyncio.get_running_loop()
             self._loop.call_later(_SWEEP_SECONDS, self._sweep)
@@ -110,7 +114,7 @@ class Batcher:
             except RuntimeError:  # No thread could be started, yet the call is queued for those that run.
                 call.done = True
                 raise
-        self._admitted.add(call)
+        self._admitted[call] = respond
         self._weight += call.weight
         self._inputs += call.count
 
@@ -121,12 +125,12 @@ class Batcher:
                 drop_frames(outcome)
             return
         call.done, call.inputs = True, []
-        self._admitted.remove(call)
+        respond = self._admitted.pop(call)
         self._weight -= call.weight
         self._inputs -= call.count
         if self._retired:
             self.retire()
-        call.respond(outcome)
+        respond(outcome)
 
     def retire(self) -> None:
         """Stop the threads once every admitted request has its answer."""
@@ -138,8 +142,8 @@ class Batcher:
     def _sweep(self) -> None:
         """One timer serves every deadline."""
         now, alive = perf_counter(), self.alive
-        for call in [call for call in self._admitted if not alive or now > call.http.deadline]:
-            self.settle(call, call.http.late() if alive else Refusal(503, _STOPPED))
+        for call in [call for call in self._admitted if not alive or now > call.deadline]:
+            self.settle(call, late(self._settings) if alive else Refusal(503, _STOPPED))
         self._sweep_due = bool(self._admitted)
         if self._sweep_due:
             self._loop.call_later(_SWEEP_SECONDS, self._sweep)

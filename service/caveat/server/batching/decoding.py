@@ -33,9 +33,11 @@ def response_bytes(predictor: Predictor, options: Options) -> int:
 class Decoder:
     """For one model, in any thread but the event loop's."""
 
-    def __init__(self, predictor: Predictor, seconds: Histogram, pixels: PixelBudget) -> None:
+    def __init__(
+        self, predictor: Predictor, seconds: Histogram, pixels: PixelBudget, max_map_bytes: int
+    ) -> None:
         self._predictor, self._seconds, self._pixels = predictor, seconds, pixels
-        self._encoder = predictor.network.encoder
+        self._encoder, self._max_map_bytes = predictor.network.encoder, max_map_bytes
 
     def decode(self, call: QueuedCall) -> Exception | None:
         """Gives the call its batch, unless it fails or was dropped on the way."""
@@ -87,8 +89,8 @@ class Decoder:
 
         predictor, batch = self._predictor, encoder.encode(inputs, read)
         if predictor.network.map_pixels and call.options.map_size == "input":
-            predictor.check_map_size(batch, call.options, call.http.limits.max_map_bytes)
-            call.http.reservation.grow(_map_bytes(call.options, sum(map(math.prod, batch.sizes))))
+            predictor.check_map_size(batch, call.options, self._max_map_bytes)
+            call.reservation.grow(_map_bytes(call.options, sum(map(math.prod, batch.sizes))))
         return batch
 
 

@@ -6,8 +6,8 @@ from typing import Any
 
 from caveat.engine.predictor import Predictor
 from caveat.inputs import Batch
+from caveat.server.budget import Reservation
 from caveat.server.replies import Reply
-from caveat.server.request import HttpRequest
 from caveat.tasks import Options
 from caveat.tasks.results import Result
 
@@ -22,14 +22,13 @@ def drop_frames(error: Exception) -> None:
 
 @dataclass(slots=True, eq=False)
 class QueuedCall:
-    http: HttpRequest
+    reservation: Reservation
+    deadline: float
     inputs: list[Any]
     """Emptied once they are decoded."""
     count: int
     options: Options
     render: Render
-    respond: Callable[[Outcome], None]
-    """Called once, on the event loop."""
     parse_seconds: float
     weight: int = 0
     """Its bytes, as the queue counts them."""

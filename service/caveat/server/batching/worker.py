@@ -74,7 +74,7 @@ class Worker:
         while queue and (not calls or queue[0].count <= room):
             call = queue.popleft()
             # The batcher answers a late one.
-            if not call.done and now <= call.http.deadline:
+            if not call.done and now <= call.deadline:
                 call.running = True
                 room -= call.count
                 calls.append(call)
