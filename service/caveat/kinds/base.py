@@ -26,6 +26,8 @@ Export = Callable[[str, Any, Any], None]
 class InputKind(ABC, Generic[Schema]):
     name: ClassVar[str]
     plural: ClassVar[str]
+    counted_as: ClassVar[str]
+    """The setting `max_<counted_as>` limits how many inputs a request holds."""
     train_command: ClassVar[str]
     part_size: ClassVar[int]
     """How many inputs of a file are scored at once."""

@@ -29,6 +29,7 @@ from caveat.truths import Truths
 
 class ImageKind(InputKind[ImageInput]):
     name, plural, train_command, part_size = "image", "images", "images", 64
+    counted_as = "images"
     stored_as, in_own_files = "image", True
 
     def example(self) -> dict[str, Any]:

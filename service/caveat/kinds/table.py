@@ -18,6 +18,7 @@ from caveat.kinds.tabular import Tabular
 
 class TableKind(Tabular[TableInput]):
     name, plural, train_command, part_size = "table", "rows", "table", 4096
+    counted_as = "rows"
 
     @cached_property
     def _encoder(self) -> TableEncoder:

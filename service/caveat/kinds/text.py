@@ -22,6 +22,7 @@ class TextKind(Tabular[TextInput]):
     """A table or a JSON record keeps it under the name that training had, or else under "text"."""
 
     name, plural, train_command, part_size = "text", "texts in a column", "text", 256
+    counted_as = "texts"
 
     @property
     def columns(self) -> dict[str, str]:

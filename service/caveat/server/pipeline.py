@@ -152,7 +152,7 @@ class Handler:
         self._model = model = self._service.registry.find(call.model, self._url.version)
         # The queue alone keeps the inputs, and lets go of them once they are decoded, or else recorded.
         inputs, call.inputs = call.inputs, []
-        self.http.check_count(len(inputs), model.kind.plural)
+        self.http.check_count(len(inputs), model.kind.counted_as)
         options = resolve_options(model.predictor, call.options)
         recorder = self._service.recorder
         render = recorder.recording(call.render, inputs, call.references) if recorder else call.render

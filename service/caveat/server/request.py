@@ -55,9 +55,9 @@ class HttpRequest:
         if size > self.limits.max_body_bytes:
             raise Refusal(413, f"the body is larger than the limit of {self.limits.max_body_bytes} bytes")
 
-    def check_count(self, inputs: int, plural: str) -> None:
-        if inputs > (most := getattr(self.limits, f"max_{plural}")):
-            raise LimitError(f"holds more than the limit of {most} {plural} a request", field="inputs")
+    def check_count(self, inputs: int, unit: str) -> None:
+        if inputs > (most := getattr(self.limits, f"max_{unit}")):
+            raise LimitError(f"holds more than the limit of {most} {unit} a request", field="inputs")
 
     def inflate(self, body: bytes) -> bytes:
         """Undo the Content-Encoding, a piece at a time, and stop as soon as the result passes a limit."""

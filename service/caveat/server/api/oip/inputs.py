@@ -38,7 +38,7 @@ def read_inputs(
             if name in columns:
                 raise InputError("is given more than once")
             count = _count(tensor)
-            http.check_count(count, kind.plural)
+            http.check_count(count, kind.counted_as)
             http.reservation.grow(BYTES_PER_VALUE * count)
             values = _listed(tensor, count) if packed is None else unpack(packed, tensor.datatype, count)
         except InputError as error:
