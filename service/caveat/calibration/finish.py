@@ -9,11 +9,13 @@ from pathlib import Path
 
 import click
 import numpy as np
+from pydantic import JsonValue
 
 from caveat.bundle import Bundle, write_bundle
 from caveat.bundle.answers import LabelledAnswers
 from caveat.bundle.manifest import Manifest, ModelSpec
 from caveat.calibration.calibrate import calibration, calibration_answers
+from caveat.calibration.cross_fit import OutOfFold
 from caveat.calibration.fit_ood import PartRecipe, fit_ood
 from caveat.calibration.segments import pooling, segmented
 from caveat.calibration.summary import accepts_nothing
@@ -25,6 +27,7 @@ from caveat.engine.network import Network
 from caveat.engine.predictor import Predictor
 from caveat.errors import CaveatError
 from caveat.evaluation import Assessment, assess
+from caveat.evaluation.assessment import assess_cross_validated
 from caveat.evaluation.wording import printable
 from caveat.job import Job
 from caveat.ood.score import OodScore
@@ -55,6 +58,36 @@ def finish(
     return measure_and_publish(
         job, bundle, partial(assess, examples=examples.take(split.held_out) if test is None else test)
     )
+
+
+def finish_cross_fitted(
+    job: Job,
+    spec: ModelSpec,
+    graph: bytes,
+    found: OutOfFold,
+    test: Examples | None,
+    files: dict[str, bytes] | None = None,
+    candidates: Sequence[dict[str, JsonValue]] = (),
+) -> Bundle:
+    """The most familiar of `candidates` becomes the bundle's example."""
+    bundle = calibrated_bundle(job, spec, graph, found.ood_score, found.answers, found.examples, files)
+    bundle = with_example(bundle, candidates)
+    if test is not None:
+        return measure_and_publish(job, bundle, partial(assess, examples=test))
+    heading = (
+        "Cross-validated: each row was answered by a fold that had not seen it, and held to promises fitted\n"
+        "without it. The folds together, as they are served, usually do a little better."
+    )
+    judge = partial(assess_cross_validated, examples=found.examples, vacuity=found.vacuity)
+    return measure_and_publish(job, bundle, judge, heading)
+
+
+def with_example(bundle: Bundle, candidates: Sequence[dict[str, JsonValue]]) -> Bundle:
+    if not candidates:
+        return bundle
+    results = Predictor(bundle, "cpu").predict(candidates)
+    best = max(range(len(results)), key=lambda at: (results[at].verdict == "accept", results[at].ood_p_value))
+    return replace(bundle, manifest=bundle.manifest.model_copy(update={"example": candidates[best]}))
 
 
 def calibrated_bundle(

@@ -28,6 +28,7 @@ class SentenceEncoder(nn.Module):
 
     def __init__(self, name: str, max_tokens: int | None = None) -> None:
         super().__init__()
+        self.name = name
         self.model = load_backbone(name).requires_grad_(False).eval()
         pooling = _settings(name, "1_Pooling/config.json")
         self._first_token = pooling.get("pooling_mode_cls_token") or pooling.get("pooling_mode") == "cls"

@@ -60,6 +60,12 @@ def _stretch(old: int, new: int, device: torch.device) -> Tensor:
     ]
 
 
+def small_head(features: int, width: int, classes: int) -> nn.Sequential:
+    return nn.Sequential(
+        nn.Dropout(0.2), nn.Linear(features, width), nn.ReLU(), nn.Dropout(0.2), nn.Linear(width, classes)
+    )
+
+
 class ServedHead(nn.Module):
     """What follows `Summary`: its features, standardised like `familiar` [M, F], and a small head on them."""
 
@@ -67,29 +73,12 @@ class ServedHead(nn.Module):
     centre: Tensor
     scale: Tensor
 
-    def __init__(self, familiar: Tensor, classes: int, parts: int = 1) -> None:
-        """`parts` is how many vectors of one width the features join."""
+    def __init__(self, familiar: Tensor, classes: int) -> None:
         super().__init__()
         self.register_buffer("centre", familiar.mean(dim=0))
-        # One scale for a whole part: a feature that barely varies is not magnified.
-        scales = (
-            (familiar - self.centre)
-            .square()
-            .view(len(familiar), parts, -1)
-            .mean((0, 2))
-            .sqrt()
-            .clamp(min=1e-6)
-        )
-        self.register_buffer(
-            "scale", scales.repeat_interleave(familiar.shape[1] // parts) if parts > 1 else scales[0]
-        )
-        self.head = nn.Sequential(
-            nn.Dropout(0.2),
-            nn.Linear(familiar.shape[1], 512),
-            nn.ReLU(),
-            nn.Dropout(0.2),
-            nn.Linear(512, classes),
-        )
+        # One scale for all features, so that one which barely varies is not magnified.
+        self.register_buffer("scale", (familiar - self.centre).square().mean().sqrt().clamp(min=1e-6))
+        self.head = small_head(familiar.shape[1], 512, classes)
 
     def standardise(self, summary: Tensor) -> Tensor:
         return (summary - self.centre) / self.scale

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable
 from functools import cached_property
-from typing import Protocol
 
 import numpy as np
 import torch
@@ -23,15 +22,6 @@ _SAMPLE = 8
 
 Summariser = tuple[Callable[[Integers], Tensor], int]
 """What gives some rows' features, and how many rows it takes at a time."""
-
-
-class FeatureSource(Protocol):
-    @property
-    def graph(self) -> bytes:
-        """From encoded inputs to their features."""
-
-    def features(self, rows: Integers) -> Tensor:
-        """[N, F], and zero but in `rows`."""
 
 
 def checkpointed_features(
@@ -68,6 +58,7 @@ class Extractor:
         return quantise(export(Summary(self._backbone), self._sample[:2], Summary.OUTPUTS), self._sample)
 
     def features(self, rows: Integers) -> Tensor:
+        """[N, F], and zero but in `rows`."""
         blank = torch.zeros(len(self._pixels), self._backbone.width)
         prepare = self._on_gpu if self._run.device.type == "cuda" else self._on_cpu
         return checkpointed_features(blank, rows, prepare, self._run)

@@ -1,4 +1,4 @@
-"""The two stages of an image classifier's training, for any plan."""
+"""The two stages of training an image or text classifier."""
 
 import math
 from collections.abc import Iterator
@@ -15,7 +15,7 @@ from caveat_training.fit.wenn import fit_wenn
 from caveat_training.losses.dirichlet import OUTLIER_WEIGHT, Objective
 from caveat_training.losses.distillation import belief_gap, feature_gap
 from caveat_training.networks.classifiers import Pupil, StagedClassifier
-from caveat_training.recipes.image_plans import Plan, Rows
+from caveat_training.recipes.image_plans import Rows, Training
 
 _WGAN_BATCH = 64
 _BELIEF_WEIGHT = 1.0
@@ -31,7 +31,7 @@ class Taught:
 
 
 def fit_enn(
-    plan: Plan,
+    plan: Training,
     rows: Rows,
     objective: Objective,
     run: Run,
@@ -76,7 +76,7 @@ def fit_enn(
     fit(Problem(trained, batches, steps, loss, validate), plan.schedule, run, stage)
 
 
-def fit_wgan(plan: Plan, rows: Rows, objective: Objective, run: Run) -> None:
+def fit_wgan(plan: Training, rows: Rows, objective: Objective, run: Run) -> None:
     """Short beside the first stage, so a resumed run repeats it whole."""
     labels, train, _, outliers = _on_device(rows, run)
 

@@ -25,7 +25,7 @@ from caveat_training.networks.adversaries import (
 from caveat_training.networks.classifiers import NETWORKS, as_pixels
 from caveat_training.networks.layout import use_channels_last
 from caveat_training.networks.served import ServedHead, ServedStages
-from caveat_training.recipes.image_features import FeatureSource
+from caveat_training.recipes.image_features import Extractor
 from caveat_training.recipes.start import GENTLE, Start
 
 # Familiar photos vary much in texture, so at full weight its distance hides an odd subject. Chosen on CIFAR-10's
@@ -52,7 +52,7 @@ class Rows:
 
 
 @dataclass(frozen=True)
-class Plan:
+class Training:
     network: nn.Module
     """The part that is trained."""
     inputs: Callable[[Tensor, bool], Tensor]
@@ -62,6 +62,10 @@ class Plan:
     adversaries: Callable[[], tuple[nn.Module, nn.Module]]
     """A new generator and critic."""
     wenn: WennSettings
+
+
+@dataclass(frozen=True)
+class Plan(Training):
     graph: Callable[[], bytes]
     """Exports the model as it then is."""
     ood_parts: Sequence[PartRecipe]
@@ -138,16 +142,11 @@ def _batch_size(count: int) -> int:
 
 
 def on_features(
-    extractor: FeatureSource,
-    rows: Rows,
-    epochs: int | None,
-    run: Run,
-    start: Start | None = None,
-    parts: int = 1,
+    extractor: Extractor, rows: Rows, epochs: int | None, run: Run, start: Start | None = None
 ) -> Plan:
     summaries = extractor.features(rows.used)
     run.reseed("head")
-    served = ServedHead(summaries[rows.train], rows.classes, parts)
+    served = ServedHead(summaries[rows.train], rows.classes)
     if start:
         start.load(served, last=f"head.{len(served.head) - 1}")
     features = served.standardise(summaries).to(run.device)
@@ -164,16 +163,22 @@ def on_features(
         found = served.cpu().eval()(summaries[row])
         return {name: tensor.numpy() for name, tensor in zip(served.OUTPUTS, found, strict=True)}
 
-    epochs = epochs or _MOST_EPOCHS
     return Plan(
-        served.head,
-        lambda some, _: features[some],
-        _batch_size(len(rows.train)),
-        Schedule(epochs, adamw(2e-3, 0.05), patience=10, peak=GENTLE if start else 1),
-        lambda: (FeatureGenerator(features[rows.train]), feature_critic(features.shape[1])),
-        WennSettings(min(500, 10 * epochs), classifier_rate=1e-3),
-        graph,
-        [Vacuity(), Mahalanobis("embedding", unit_length=True, shrinkage=0.3)],
+        **vars(head_training(served.head, features, rows, epochs or _MOST_EPOCHS, start is not None)),
+        graph=graph,
+        ood_parts=[Vacuity(), Mahalanobis("embedding", unit_length=True, shrinkage=0.3)],
         familiar_examples=max(2048, 10 * rows.classes),
         known_outputs=outputs,
+    )
+
+
+def head_training(head: nn.Module, features: Tensor, rows: Rows, epochs: int, warm: bool) -> Training:
+    """`features` are standardised, and on the run's device."""
+    return Training(
+        head,
+        lambda some, _: features[some],
+        _batch_size(len(rows.train)),
+        Schedule(epochs, adamw(2e-3, 0.05), patience=10, peak=GENTLE if warm else 1),
+        lambda: (FeatureGenerator(features[rows.train]), feature_critic(features.shape[1])),
+        WennSettings(min(500, 10 * epochs), classifier_rate=1e-3),
     )

@@ -41,7 +41,10 @@ class Start:
             warn(
                 f"this data has no example of {some(map(quoted, lost))}, so the new model will never say that"
             )
-        return cls(job.start, graph_weights(job.start.graph), labels) if job.warm else None
+        if not job.warm:
+            return None
+        say(f"starting from the weights of {job.start.name}")
+        return cls(job.start, graph_weights(job.start.graph), labels)
 
     def check_backbone(self, backbone: Pretrained | SentenceEncoder, kind: str, name: str) -> None:
         """Many backbones are as wide as each other, so one's head would load on another's features."""
@@ -91,7 +94,6 @@ class Start:
                     hooks.enter_context(layer.register_forward_pre_hook(partial(_only_add, shift)))
             if sample is not None:
                 network.eval()(sample)
-        say(f"starting from the weights of {self.bundle.name}")
 
 
 def graph_weights(graph: bytes) -> Weights:

@@ -3,7 +3,6 @@
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 import torch
@@ -14,7 +13,7 @@ from caveat.bundle import Bundle
 from caveat.bundle.manifest import ModelSpec, Target
 from caveat.bundle.schema import TableInput
 from caveat.calibration.cross_fit import OutOfFold
-from caveat.calibration.finish import calibrated_bundle, finish, measure_and_publish
+from caveat.calibration.finish import finish, finish_cross_fitted
 from caveat.calibration.fit_ood import Length, Neighbours, PartRecipe, Vacuity
 from caveat.datasets.examples import Examples
 from caveat.datasets.known import noting_examples
@@ -27,7 +26,6 @@ from caveat.datasets.tables.outliers import Outliers, encode_outliers
 from caveat.datasets.tables.schema import bounded_target, fit_feature, refit_feature
 from caveat.datasets.tables.training import TrainingTable
 from caveat.engine.network import Network
-from caveat.evaluation.assessment import assess, assess_cross_validated
 from caveat.files import Reading
 from caveat.inputs import TableEncoder
 from caveat.inputs.categories import category_key
@@ -163,15 +161,7 @@ def _finish_cross_fitted(
         prepared.unseen,
         job.origin.seed,
     )
-    bundle = calibrated_bundle(job, spec, graph, found.ood_score, found.answers, found.examples)
-    if test is not None:
-        return measure_and_publish(job, bundle, partial(assess, examples=test))
-    heading = (
-        "Cross-validated: each row was answered by a fold that had not seen it, and held to promises fitted\n"
-        "without it. The folds together, as they are served, usually do a little better."
-    )
-    judge = partial(assess_cross_validated, examples=found.examples, vacuity=found.vacuity)
-    return measure_and_publish(job, bundle, judge, heading)
+    return finish_cross_fitted(job, spec, graph, found, test)
 
 
 def prepare(

@@ -10,7 +10,7 @@ from caveat.bundle.manifest import ModelSpec
 from caveat.bundle.schema import CategoryFeature, TableInput
 from caveat.inputs.features import cell_encoder
 from caveat.job import Job
-from caveat.progress import say, warn
+from caveat.progress import warn
 from caveat_training.networks.mlp import Encoding, Ensemble
 from caveat_training.recipes.start import Start, graph_weights
 from caveat_training.recipes.tables.options import TableOptions
@@ -39,7 +39,6 @@ class TableStart:
     def of(cls, job: Job, spec: ModelSpec) -> Self | None:
         if (start := Start.of(job, spec.labels)) is None:
             return None
-        say(f"starting from the weights of {start.bundle.name}")
         new = {key: at for at, key in enumerate(_columns(spec))}
         return cls(start, torch.tensor([new[key] for key in _columns(start.bundle.manifest)]), len(new))
 
