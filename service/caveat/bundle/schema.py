@@ -53,6 +53,9 @@ class CategoryFeature(_Feature):
     type: Literal["category"] = "category"
     categories: tuple[str, ...] = Field(min_length=1)
     rare: tuple[str, ...] = Field((), description="Known, but with no column of their own in the network")
+    learned: tuple[str, ...] = _optional(
+        "Digests of the rare categories that a repair met in the record, whose text a bundle never holds", ()
+    )
 
 
 class BooleanFeature(_Feature):

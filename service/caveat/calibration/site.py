@@ -14,6 +14,7 @@ from caveat.datasets.examples import Examples
 from caveat.engine.predictor import Predictor
 from caveat.evaluation.observe import labelled_answers, observe
 from caveat.inputs.categories import category_key
+from caveat.inputs.features import cell_encoder
 from caveat.ood.score import OodInputs, OodScore
 
 # Distances to stored examples take this many rows times theirs in memory.
@@ -102,9 +103,9 @@ def _unknown_categories(schema: Input, inputs: Sequence[Any]) -> dict[str, list[
     unknown = {}
     for feature in schema.features if isinstance(schema, TableInput) else ():
         if isinstance(feature, CategoryFeature):
-            known = {category_key(name) for name in (*feature.categories, *feature.rare)}
-            texts = (None if row[feature.name] is None else str(row[feature.name]) for row in inputs)
-            column = [None if text is None or category_key(text) in known else text for text in texts]
+            _, read, encode = cell_encoder(feature)
+            texts = (None if row[feature.name] is None else read(row[feature.name]) for row in inputs)
+            column = [None if text is None or encode(text) is not None else text for text in texts]
             if any(text is not None for text in column):
                 unknown[feature.name] = column
     return unknown

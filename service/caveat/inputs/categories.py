@@ -1,5 +1,6 @@
 """When two spellings are one category or label."""
 
+import hashlib
 import re
 import unicodedata
 from collections.abc import Callable, Hashable, Iterable
@@ -18,6 +19,15 @@ _PLAIN_PUNCTUATION = str.maketrans("‘’“”–—_", "''\"\"-- ")
 def category_key(text: str) -> str:
     """Spellings that differ only in letter case or spacing are one category."""
     return " ".join(text.split()).casefold()
+
+
+def category_digests(feature: str, text: str) -> set[str]:
+    """Two spellings of one category share a digest, as "3" and "3.0" do."""
+    key = category_key(unicodedata.normalize("NFC", text))
+    return {
+        hashlib.blake2b(ascii((feature, str(form))).encode(), digest_size=12).hexdigest()
+        for form in list(_values(key)) or [key]
+    }
 
 
 def lookalike_key(text: str) -> str:

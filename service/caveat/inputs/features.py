@@ -13,7 +13,7 @@ import numpy as np
 
 from caveat.bundle.schema import BooleanFeature, CategoryFeature, DateFeature, Feature, NumberFeature
 from caveat.errors import InputError
-from caveat.inputs.categories import Categories
+from caveat.inputs.categories import Categories, category_digests
 from caveat.inputs.cells import (
     LONGEST_VALUE,
     CellError,
@@ -32,6 +32,7 @@ Encode = Callable[[Any], Sequence[float] | None]
 LARGEST_NUMBER = float(np.finfo(np.float32).max)
 # In standard deviations. Anything further is as unfamiliar, and could overflow inside the graph.
 FURTHEST = 1e4
+_LONGEST_LEARNED = 10_000
 CYCLE_SECONDS = {"year": 365.2425 * 86400, "week": 7 * 86400, "day": 86400}
 
 
@@ -130,10 +131,14 @@ def _category_text(value: Any) -> str:
 
 def _category_encoder(feature: CategoryFeature) -> Encode:
     places = dict.fromkeys(feature.rare, -1) | {name: at for at, name in enumerate(feature.categories)}
+    learned = frozenset(feature.learned)
+
+    def is_learned(name: str) -> bool:
+        return len(name) <= _LONGEST_LEARNED and not learned.isdisjoint(category_digests(feature.name, name))
 
     def encode(name: str) -> Sequence[float] | None:
         if (place := places.get(name)) is None:
-            return None
+            return [0.0] * len(feature.categories) if learned and is_learned(name) else None
         columns = [0.0] * len(feature.categories)
         if place >= 0:
             columns[place] = 1.0
