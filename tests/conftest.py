@@ -8,9 +8,12 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 import pytest
+from click.testing import CliRunner
 from hypothesis import settings
 
-from tests import tiny
+import caveat
+from caveat.cli import caveat as command_line
+from tests import texts, tiny
 from tests.needs import missing
 
 settings.register_profile("seeded", derandomize=True, max_examples=50, deadline=None, database=None)
@@ -30,3 +33,28 @@ def bundles(tmp_path_factory):
 def program():
     """The path of an outside program."""
     return lambda name: shutil.which(name) or missing(f"{name} is not installed")
+
+
+@pytest.fixture(scope="session")
+def text_bundle(tmp_path_factory):
+    """The folder of a tiny text bundle. Copy it before changing it."""
+    folder = tmp_path_factory.mktemp("texts") / "tickets"
+    texts.build(folder)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def text_model(text_bundle):
+    return caveat.load(text_bundle, device="cpu", threads=1)
+
+
+@pytest.fixture(scope="session")
+def run():
+    """A command that succeeds, or raises its `CaveatError`. Gives what it said."""
+
+    def run(*words):
+        done = CliRunner().invoke(command_line, list(map(str, words)), catch_exceptions=False)
+        assert done.exit_code == 0, done.output
+        return " ".join(done.output.split())
+
+    return run

@@ -25,8 +25,8 @@ def plain(results):
 
 
 @pytest.fixture(scope="module")
-def http(folder):
-    with running(folder, max_texts=5) as service, httpx.Client(base_url=str(service.url)) as client:
+def http(text_bundle):
+    with running(text_bundle, max_texts=5) as service, httpx.Client(base_url=str(service.url)) as client:
         yield client
 
 
@@ -36,18 +36,18 @@ def test_the_description_holds_a_request_that_works(http):
     assert http.post("/predict", json=described["example"]).json()["results"][0]["prediction"] == "delivery"
 
 
-def test_http_answers_as_load_does(http, model):
+def test_http_answers_as_load_does(http, text_model):
     body = {"inputs": [{"text": text} for text in SOME], "max_error": 0.1, "costs": {"login": 3}}
     found = http.post("/predict", json=body).json()["results"]
-    assert_same_answers(found, plain(model.predict(SOME, max_error=0.1, costs={"login": 3})))
+    assert_same_answers(found, plain(text_model.predict(SOME, max_error=0.1, costs={"login": 3})))
     assert [result.get("truncated") for result in found] == [None, None, True, None]
 
 
-def test_a_text_can_be_the_whole_body(http, model):
+def test_a_text_can_be_the_whole_body(http, text_model):
     found = http.post("/predict/tickets?confidence=0.8", content=f"\ufeff{SOME[1]}".encode()).json()[
         "results"
     ]
-    assert_same_answers(found, plain(model.predict(SOME[1:2], confidence=0.8)))
+    assert_same_answers(found, plain(text_model.predict(SOME[1:2], confidence=0.8)))
 
 
 @pytest.mark.parametrize(
@@ -76,14 +76,14 @@ def test_a_bad_request_gets_a_clear_error(http, path, body, status, said):
     assert reply.status_code == status and said in reply.text, reply.text
 
 
-def test_both_clients_split_to_the_limit_and_answer_as_load_does(http, model):
+def test_both_clients_split_to_the_limit_and_answer_as_load_does(http, text_model):
     async def ask():
         async with caveat.AsyncClient(str(http.base_url)) as client:
             return await client.predict("tickets", SOME * 3)
 
     with caveat.Client(str(http.base_url)) as client:
         for results in (client.predict("tickets", np.array(SOME * 3)), asyncio.run(ask())):
-            assert_same_answers(plain(results), plain(model.predict(SOME * 3)))
+            assert_same_answers(plain(results), plain(text_model.predict(SOME * 3)))
         for bad in ("cut \ud83d", "", "\ufffd"):
             with pytest.raises(caveat.InputError) as raised:
                 client.predict("tickets", [*SOME * 3, bad])
@@ -91,7 +91,7 @@ def test_both_clients_split_to_the_limit_and_answer_as_load_does(http, model):
 
 
 @pytest.mark.parametrize("binary", [True, False])
-def test_tritonclient_sends_text_as_bytes(http, model, binary):
+def test_tritonclient_sends_text_as_bytes(http, text_model, binary):
     def infer(values):
         tensor = triton.InferInput("text", [len(values)], "BYTES")
         return client.infer("tickets", [tensor.set_data_from_numpy(np.array(values, object), binary)])
@@ -101,20 +101,22 @@ def test_tritonclient_sends_text_as_bytes(http, model, binary):
         found = infer(SOME)
         with pytest.raises(triton.InferenceServerException, match="is empty"):
             infer(["a", ""])
-    expected = [list(result.probabilities.values()) for result in model.predict(SOME)]
+    expected = [list(result.probabilities.values()) for result in text_model.predict(SOME)]
     np.testing.assert_allclose(found.as_numpy("probabilities"), expected, rtol=1e-4)
     assert found.as_numpy("truncated").tolist() == [False, False, True, False]
 
 
-def test_predict_scores_a_table_on_a_server(http, model, run, tmp_path):
+def test_predict_scores_a_table_on_a_server(http, text_model, run, tmp_path):
     file = texts.write_table(tmp_path / "in.csv", [[text] for text in SOME * 3], ["message"])
     run("predict", "tickets", file, "--url", http.base_url, "--out", tmp_path / "out.jsonl")
     rows = list(map(json.loads, (tmp_path / "out.jsonl").read_text().splitlines()))
-    assert [row["prediction"] for row in rows] == [result.prediction for result in model.predict(SOME * 3)]
+    assert [row["prediction"] for row in rows] == [
+        result.prediction for result in text_model.predict(SOME * 3)
+    ]
 
 
-def test_the_record_keeps_texts_for_export_repair_and_compare(folder, run, tmp_path):
-    served, record = shutil.copytree(folder, tmp_path / "bundles" / "tickets"), tmp_path / "record"
+def test_the_record_keeps_texts_for_export_repair_and_compare(text_bundle, run, tmp_path):
+    served, record = shutil.copytree(text_bundle, tmp_path / "bundles" / "tickets"), tmp_path / "record"
     sent = texts.examples(250, seed=8)
     # The world has moved: half now belong to the next desk.
     next_desk = dict(billing="delivery", delivery="login", login="billing")
@@ -133,7 +135,7 @@ def test_the_record_keeps_texts_for_export_repair_and_compare(folder, run, tmp_p
 
         run("repair", served, "--record", record)
         repaired = read_bundle(served)
-        assert repaired.further_files == read_bundle(folder).further_files
+        assert repaired.further_files == read_bundle(text_bundle).further_files
         eventually(lambda: client.model("tickets")["version"] == repaired.version != results[0].version)
         again = client.predict("tickets", sent.inputs)
     assert np.mean([truth in r.prediction_set for truth, r in zip(truths, again, strict=True)]) > 0.85
@@ -147,4 +149,4 @@ def test_the_record_keeps_texts_for_export_repair_and_compare(folder, run, tmp_p
     with (tmp_path / "out-foreign.csv").open(newline="") as file:
         assert list(csv.DictReader(file)) == [{"message": kept["text"]}]
     texts.build(tmp_path / "other", seed=1)
-    assert "250" in run("compare", folder, tmp_path / "other", "--record", record, "--name", "tickets")
+    assert "250" in run("compare", text_bundle, tmp_path / "other", "--record", record, "--name", "tickets")

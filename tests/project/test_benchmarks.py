@@ -19,7 +19,7 @@ def test_the_comparison_writes_its_tables_and_plot(program, bundles, tmp_path):
         missing("the comparison needs two cores")
     command = [sys.executable, "-m", "benchmarks.compare", bundles / "regression", bundles / "depth"]
     brief = ["--peers=", "--seconds=0.1", "--repeats=1", f"--out={tmp_path}"]
-    printed = subprocess.check_output([*command, *brief], cwd=Path(__file__).parents[1], text=True)
+    printed = subprocess.check_output([*command, *brief], cwd=Path(__file__).parents[2], text=True)
     assert "10,000 rows" in printed and "12-megapixel" in printed
     assert json.loads((tmp_path / "results.json").read_text())["models"].keys() == {"regression", "depth"}
     assert (tmp_path / "performance.png").read_bytes().startswith(b"\x89PNG")
@@ -40,7 +40,7 @@ def test_the_text_benchmark_gives_its_ratio(program, tmp_path):
         "--seconds=0.1",
         "--repeats=1",
     ]
-    assert "over the bare graph" in subprocess.check_output(command, cwd=Path(__file__).parents[1], text=True)
+    assert "over the bare graph" in subprocess.check_output(command, cwd=Path(__file__).parents[2], text=True)
 
 
 def test_the_peers_are_given_every_package_that_the_predictor_imports():

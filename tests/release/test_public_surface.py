@@ -21,7 +21,7 @@ def test_the_exports_are_exactly_these():
 
 
 def test_the_version_is_the_projects():
-    project = tomllib.loads((Path(__file__).parents[1] / "pyproject.toml").read_text())
+    project = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text())
     assert caveat.__version__ == project["project"]["version"]
 
 

@@ -11,7 +11,7 @@ import pytest
 
 from tests.serving import serving
 
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).parents[2]
 SHIPPED = ["cifar10", "concrete", "depth", "fashion"]
 
 

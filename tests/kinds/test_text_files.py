@@ -18,7 +18,7 @@ def scored(path):
 
 @pytest.mark.parametrize("name", ["a.csv", "a.tsv", "a.xlsx", "a.parquet", "a.jsonl", "a.json"])
 @pytest.mark.parametrize("column", ["message", "text"])
-def test_every_kind_of_file_gives_loads_answers(folder, model, run, tmp_path, name, column):
+def test_every_kind_of_file_gives_loads_answers(text_bundle, text_model, run, tmp_path, name, column):
     frame, path = pd.DataFrame({"ticket": range(len(SOME)), column: SOME}), tmp_path / name
     {
         ".csv": lambda: frame.to_csv(path, index=False, encoding="utf-8-sig"),
@@ -28,48 +28,48 @@ def test_every_kind_of_file_gives_loads_answers(folder, model, run, tmp_path, na
         ".jsonl": lambda: frame.to_json(path, orient="records", lines=True),
         ".json": lambda: frame.to_json(path, orient="records"),
     }[path.suffix]()
-    run("predict", folder, path, "--out", tmp_path / "out.jsonl")
+    run("predict", text_bundle, path, "--out", tmp_path / "out.jsonl")
     rows = scored(tmp_path / "out.jsonl")
     assert [row["ticket"] for row in rows] == list(range(len(SOME))) and rows[2][column] == "42"
-    for row, result in zip(rows, model.predict(SOME), strict=True):
+    for row, result in zip(rows, text_model.predict(SOME), strict=True):
         assert row["probabilities"] == pytest.approx(result.probabilities)
         assert row.get("truncated", False) == result.truncated
 
 
-def test_a_scored_table_has_a_column_for_truncated(folder, run, tmp_path):
+def test_a_scored_table_has_a_column_for_truncated(text_bundle, run, tmp_path):
     (tmp_path / "in.json").write_text(json.dumps(["late", "help " * 30]))
-    run("predict", folder, tmp_path / "in.json", "--out", tmp_path / "out.csv")
+    run("predict", text_bundle, tmp_path / "in.json", "--out", tmp_path / "out.csv")
     found = pd.read_csv(tmp_path / "out.csv")
     assert found["truncated"].tolist() == [False, True] and found["text"][0] == "late"
 
 
-def test_a_bad_text_fails_only_its_own_row(folder, run, tmp_path):
+def test_a_bad_text_fails_only_its_own_row(text_bundle, run, tmp_path):
     file = texts.write_table(tmp_path / "in.csv", [["", 1], ["late", 2], ["x" * 3000, 3]], ["message", "n"])
     with pytest.raises(caveat.CaveatError, match=r'2 of 3 inputs.*row 2, column "message": is empty'):
-        run("predict", folder, file, "--out", tmp_path / "out.jsonl")
+        run("predict", text_bundle, file, "--out", tmp_path / "out.jsonl")
     rows = scored(tmp_path / "out.jsonl")
     assert rows[1]["prediction"] == "delivery" and "past the limit" in rows[2]["error"]
 
 
-def test_a_table_without_the_column_is_told_its_name(folder, run, tmp_path):
+def test_a_table_without_the_column_is_told_its_name(text_bundle, run, tmp_path):
     with pytest.raises(caveat.CaveatError, match='no column "message"'):
-        run("predict", folder, texts.write_table(tmp_path / "in.csv", [["late"]], ["body"]))
+        run("predict", text_bundle, texts.write_table(tmp_path / "in.csv", [["late"]], ["body"]))
 
 
-def test_evaluate_measures_texts_and_foreign_ones(folder, run, tmp_path):
+def test_evaluate_measures_texts_and_foreign_ones(text_bundle, run, tmp_path):
     test = texts.write_table(tmp_path / "test.csv", texts.examples(300, seed=3))
     test.write_text(test.read_text() + ",login\n")
     foreign = texts.write_table(tmp_path / "foreign.csv", [[text] for text in texts.foreign(40)], ["text"])
-    said = run("evaluate", folder, test, "--ood", foreign, "--report", tmp_path / "report.html")
+    said = run("evaluate", text_bundle, test, "--ood", foreign, "--report", tmp_path / "report.html")
     assert "skipped 1 row (no text): 302" in said and "AUROC 1.000" in said
     assert (tmp_path / "report.html").stat().st_size > 10_000
 
 
-def test_calibrate_keeps_the_tokenizer(folder, run, tmp_path):
+def test_calibrate_keeps_the_tokenizer(text_bundle, run, tmp_path):
     site = texts.write_table(tmp_path / "site.csv", texts.examples(300, seed=4))
-    run("calibrate", folder, site, "--out", tmp_path / "moved", "--max-error", 0.1)
+    run("calibrate", text_bundle, site, "--out", tmp_path / "moved", "--max-error", 0.1)
     moved = read_bundle(tmp_path / "moved")
-    assert moved.further_files == read_bundle(folder).further_files
+    assert moved.further_files == read_bundle(text_bundle).further_files
     assert caveat.load(tmp_path / "moved").predict(["my parcel is late"])[0].prediction == "delivery"
     test = texts.write_table(tmp_path / "test.csv", texts.examples(100, seed=5))
-    assert "100" in run("compare", folder, tmp_path / "moved", test)
+    assert "100" in run("compare", text_bundle, tmp_path / "moved", test)
