@@ -21,7 +21,8 @@ from benchmarks.harness.traffic import varied_inputs
 from caveat.bundle import find_bundle, read_bundle
 from caveat.record.database import open_record
 from caveat.record.entries import Ids, Label, NewAnswer
-from caveat.record.writing import add_answers, add_truths, add_version
+from caveat.record.labelling import add_truths
+from caveat.record.writing import add_answers, add_version
 
 BATCH = 10_000
 

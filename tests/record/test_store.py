@@ -14,7 +14,8 @@ from caveat.errors import RecordError
 from caveat.record import review, tables
 from caveat.record.buffer import Buffer
 from caveat.record.database import open_record
-from caveat.record.entries import Label, Retention
+from caveat.record.entries import Label, Receipt, Retention
+from caveat.record.labelling import add_truths, withdraw_truth
 from caveat.record.reading import (
     VERDICTS,
     audit_of,
@@ -25,7 +26,7 @@ from caveat.record.reading import (
     past_truths,
 )
 from caveat.record.removing import erase, trim
-from caveat.record.writing import add_answers, add_truths, add_version, withdraw_truth
+from caveat.record.writing import add_answers, add_version
 from tests.postgres import PASSWORD
 from tests.record.made import fill, made
 
@@ -36,7 +37,7 @@ ROOMY = dict(days=90, input_bytes=2**40, answers=10**9)
 
 
 def label(record, ids, truth="a", **more):
-    assert add_truths(record, "m", [Label(id, truth=truth) for id in ids], **more) == []
+    assert add_truths(record, "m", [Label(id, truth=truth) for id in ids], **more).unknown == []
 
 
 def ids_of(answers):
@@ -125,7 +126,7 @@ def test_a_repeat_changes_nothing_and_a_new_truth_replaces_the_old_which_stays(r
         Label(reference="order", truth="a"),
         Label(reference="theirs", truth="a"),
     ]
-    assert add_truths(record, "m", labels) == add_truths(record, "m", labels) == [0, 2]
+    assert add_truths(record, "m", labels) == add_truths(record, "m", labels) == Receipt([0, 2], [], [])
     assert (len(past_truths(record, second)), audit_of(record, "m", "v1").corrections) == (1, 0)
     label(record, [first], None)
     assert [(past.truth, past.foreign, past.state) for past in past_truths(record, first)] == [
@@ -174,7 +175,7 @@ def test_reviewers_get_different_answers_the_audit_first_and_can_undo_only_their
     assert not withdraw_truth(record, id, "other")
     assert withdraw_truth(record, id, "first") and get_answer(record, id).truth == "a"
     assert withdraw_truth(record, id, "first") and get_answer(record, id).arrival is None
-    assert review.waiting(record, "m") == dict(audit=4, ambiguous=0, unfamiliar=20)
+    assert review.waiting(record, "m") == dict(doubtful=0, audit=4, ambiguous=0, unfamiliar=20)
 
 
 def test_inputs_and_answers_keep_to_their_limits_and_audited_and_labelled_ones_go_last(record):
@@ -185,7 +186,7 @@ def test_inputs_and_answers_keep_to_their_limits_and_audited_and_labelled_ones_g
     ids = fill(record, 10, input=b"." * 100, input_kind="image", audit=lambda n: n == 1)
     quiet = fill(record, 1, model="quiet", input=None)
     label(record, [old[0], ids[0]])
-    trim_to(record, days=2, input_bytes=500)
+    trim_to(record, days=2, labelled_days=2, input_bytes=500)
     assert ids_of(find_answers(record, "m")) == ids and past_truths(record, old[0]) == []
     assert with_inputs() == ids[:2] + ids[7:]
     trim_to(record, input_bytes=150)
@@ -204,7 +205,8 @@ def test_erasing_a_reference_leaves_nothing_of_it(record, location):
     ids = fill(record, 2, reference="private-key", input=b'{"x":"private-cell"}', audit=True)
     kept = fill(record, 50, reference="other")
     label(record, ids, "private-truth")
-    assert (erase(record, "private-key", "another model"), erase(record, "private-key")) == (0, 2)
+    assert erase(record, ["private-key"], "another model") == {"private-key": []}
+    assert erase(record, ["private-key"]) == {"private-key": ids} and record.scrub(10)
     assert ids_of(find_answers(record, "m")) == kept
     assert (past_truths(record, ids[0]), audit_of(record, "m", "v1").corrections) == ([], 1)
     if record.embedded:

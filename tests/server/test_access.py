@@ -39,6 +39,7 @@ ROUTES = {
     "GET /answers/{id}": LABEL,
     "GET /models/{name}/promises": LABEL,
     "GET /review/waiting": LABEL,
+    "GET /review/labelled": LABEL,
     "POST /review/next": LABEL,
     "POST /review/label": LABEL,
     "POST /review/undo": LABEL,

@@ -110,8 +110,15 @@ def export(name: str, location: str, out: Path, since: float | None, audited: bo
 @click.argument("references", metavar="REFERENCE...", nargs=-1, required=True)
 @record_option()
 @click.option("--model", help="Only this model's answers. Default: every model's.")
-def erase(references: tuple[str, ...], location: str, model: str | None) -> None:
-    """Remove every answer with a reference from the record, with its input and truths."""
+@click.option(
+    "--wait",
+    type=click.FloatRange(0),
+    default=30,
+    metavar="SECONDS",
+    help="How long to wait for other programs that are reading a SQLite record.",
+)
+def erase(references: tuple[str, ...], location: str, model: str | None, wait: float) -> None:
+    """Remove every answer with a reference from the record, with its input, context and truths."""
     from caveat.record import removing
     from caveat.record.buffer import flush_all_writers
     from caveat.record.database import open_record
@@ -126,5 +133,17 @@ def erase(references: tuple[str, ...], location: str, model: str | None) -> None
         flush_all_writers(record)
         if model is not None:
             model_spec(record, model)
-        for reference in wanted:
-            click.echo(f"{reference}: erased {removing.erase(record, reference, model):,} answer(s)")
+        erased = removing.erase(record, wanted, model)
+        if not record.scrub(wait):
+            raise CaveatError(
+                f"{sum(map(len, erased.values())):,} answer(s) are deleted, but their bytes are still in the "
+                f"record's files, because another program has been reading it for {wait:g} s. "
+                "Run this command again when that program has finished"
+            )
+        for reference, ids in erased.items():
+            click.echo(f"{reference}: erased {len(ids):,} answer(s)")
+        if not record.embedded:
+            click.echo(
+                "note: PostgreSQL keeps deleted rows in its files and its log until it reuses the space",
+                err=True,
+            )

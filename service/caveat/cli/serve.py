@@ -36,7 +36,12 @@ import click
 @click.option(
     "--keep-days",
     type=click.FloatRange(0, min_open=True),
-    help="How long the record keeps an answer.  [default: 90; env: CAVEAT_KEEP_DAYS]",
+    help="Days that the record keeps an answer with no truth.  [default: 90; env: CAVEAT_KEEP_DAYS]",
+)
+@click.option(
+    "--keep-labelled-days",
+    type=click.FloatRange(0, min_open=True),
+    help="Days after which an answer is removed even with a truth.  [default: never; env: CAVEAT_KEEP_LABELLED_DAYS]",
 )
 @click.option(
     "--keep-inputs",

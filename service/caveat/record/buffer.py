@@ -16,7 +16,7 @@ from caveat.bundle.manifest import ModelSpec
 from caveat.errors import RecordError, RecordUnavailableError
 from caveat.record.database import Record
 from caveat.record.entries import Ids, NewAnswer, Retention
-from caveat.record.removing import trim
+from caveat.record.removing import Removed, trim
 from caveat.record.tables import totals, writers
 from caveat.record.writing import add_answers, add_version
 
@@ -26,11 +26,11 @@ BUFFER_BYTES = 2**26
 SILENT_SECONDS = 5.0
 # What an answer takes as Python objects, beyond its text.
 _ANSWER_BYTES = 600
-_TRIM_SECONDS = 1.0
+_TRIM_SECONDS, _LOG_SECONDS = 1.0, 60.0
 # Statements that run all day are built once: that takes longer than running them.
 _FLUSH_NUMBERS = sql.select(
-    totals.c.roll_call,
-    sql.select(writers.c.roll_call).where(writers.c.name == sql.bindparam("name")).scalar_subquery(),
+    totals.c.flushes_asked,
+    sql.select(writers.c.flushes_done).where(writers.c.name == sql.bindparam("name")).scalar_subquery(),
 )
 
 log = logging.getLogger(__name__)
@@ -43,13 +43,14 @@ class Buffer:
         self.record, self.ids, self._keep = record, Ids(), keep
         self.dropped = Counter[str]()
         """By model, the answers that were refused or lost."""
+        self.removed, self._logged = Removed(), Removed()
         self._lock, self._wake = threading.Lock(), threading.Event()
         self._waiting: list[NewAnswer] = []
         self._writing: list[NewAnswer] = []
         self._waiting_bytes = self._writing_bytes = 0
         self._versions: list[tuple[str, str, ModelSpec]] = []
         self._failure: str | None = None
-        self._heard_at = self._trim_at = 0.0
+        self._heard_at = self._trim_at = self._log_at = 0.0
         self._closing = False
         self._turn()
         self._thread = threading.Thread(target=self._work, name="record", daemon=True)
@@ -64,7 +65,7 @@ class Buffer:
 
     def offer(self, answers: Sequence[NewAnswer]) -> bool:
         """All or none of one model's answers. It never waits for the record."""
-        size = sum([_ANSWER_BYTES + len(answer.result) + len(answer.input or b"") for answer in answers])
+        size = sum([_ANSWER_BYTES + len(answer.result) + answer.size for answer in answers])
         with self._lock:
             held = self._waiting_bytes + self._writing_bytes
             if self._closing or not self.working or (held and held + size > BUFFER_BYTES):
@@ -112,10 +113,12 @@ class Buffer:
         # Also after a failure: on a full disk, this is what makes room.
         if not last and time.monotonic() > self._trim_at:
             self._trim()
+        if last or time.monotonic() > self._log_at:
+            self._log_removals()
 
     def _flush(self, last: bool) -> None:
         with self.record.reading() as connection:
-            call, answer = connection.execute(_FLUSH_NUMBERS, {"name": self.ids.maker}).one()
+            asked, done = connection.execute(_FLUSH_NUMBERS, {"name": self.ids.maker}).one()
         while self._versions:
             add_version(self.record, *self._versions[0])
             del self._versions[0]
@@ -125,30 +128,37 @@ class Buffer:
             self._waiting, self._waiting_bytes = [], 0
         self._write()
         # After a failure, this write is the proof that there is room again.
-        if call != answer or last or self._failure:
+        if asked != done or last or self._failure:
             with self.record.changing() as connection:
                 connection.execute(writers.delete().where(writers.c.name == self.ids.maker))
                 if not last:
-                    connection.execute(writers.insert().values(name=self.ids.maker, roll_call=call))
+                    connection.execute(writers.insert().values(name=self.ids.maker, flushes_done=asked))
 
     def _write(self) -> None:
-        if not self._writing:
-            return
+        if self._writing:
+            self._add(self._writing)
+        self._writing, self._writing_bytes = [], 0
+
+    def _add(self, answers: Sequence[NewAnswer]) -> None:
+        """An answer that the record refuses for good is found by halving, so that it costs no other."""
         try:
-            add_answers(self.record, self._writing)
+            add_answers(self.record, answers)
         except RecordUnavailableError:
             raise
-        except Exception:  # Another try would fail too, and hold up every later answer.
-            log.exception("the record refused %d answers", len(self._writing))
+        except Exception as error:
+            if half := len(answers) // 2:
+                self._add(answers[:half])
+                self._add(answers[half:])
+                return
+            log.error("the record refused an answer: %s", error, exc_info=not isinstance(error, RecordError))
             with self._lock:
-                self.dropped.update(answer.model for answer in self._writing)
-        self._writing, self._writing_bytes = [], 0
+                self.dropped[answers[0].model] += 1
 
     def _trim(self) -> None:
         """For as long as the next batch can wait."""
         end = time.monotonic() + FLUSH_SECONDS
         try:
-            while trim(self.record, self._keep):
+            while trim(self.record, self._keep, self.removed):
                 if time.monotonic() > end:
                     return
         except Exception as error:
@@ -156,12 +166,21 @@ class Buffer:
                 log.error("old answers could not be removed: %s", error)
         self._trim_at = time.monotonic() + _TRIM_SECONDS
 
+    def _log_removals(self) -> None:
+        new = {
+            what: count for (what, limit), count in (self.removed - self._logged).items() if limit == "size"
+        }
+        if new:
+            listed = ", ".join(f"{count:,} {what.replace('_', ' ')}" for what, count in new.items())
+            log.warning("the record is at its size limit, and removed its oldest: %s", listed)
+            self._logged, self._log_at = self.removed.copy(), time.monotonic() + _LOG_SECONDS
+
 
 def flush_all_writers(record: Record, wake: threading.Event | None = None) -> None:
     """Wait for every writer to empty its buffer. One that stays silent, as a killed one does, is struck off."""
     with record.changing() as connection:
-        raised = totals.update().values(roll_call=totals.c.roll_call + 1).returning(totals.c.roll_call)
-        behind = writers.c.roll_call < connection.execute(raised).scalar_one()
+        connection.execute(totals.update().values(flushes_asked=totals.c.flushes_asked + 1))
+        behind = writers.c.flushes_done < connection.execute(sql.select(totals.c.flushes_asked)).scalar_one()
     if wake:
         wake.set()
     end, pause = time.monotonic() + SILENT_SECONDS, 0.002

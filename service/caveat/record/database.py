@@ -1,8 +1,10 @@
 """The connection to a record, and all that differs between SQLite and PostgreSQL."""
 
 import os
+import re
 import sqlite3
 import threading
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from itertools import chain
@@ -20,8 +22,16 @@ Item = TypeVar("Item")
 FILE_NAME = "record.sqlite"
 # How long a statement waits for a lock, and a lock for a holder that has gone silent.
 PATIENCE_SECONDS = 10
+# How long the upgrade of a large record may take, and others wait for it.
+_MIGRATION_SECONDS = 3600
 _MOST_ROWS = 1024
-_MIGRATION_LOCK = int.from_bytes(b"caveat")
+_OLDEST_SQLITE = 3, 32  # An older one takes only 999 parameters in a statement.
+_MIGRATION_LOCK, _ADDING_LOCK = int.from_bytes(b"caveat"), int.from_bytes(b"caveat+")
+# A URL, libpq's `name=value` pairs, or a mistyped one of these, which may hold a password and is no folder.
+_DATABASE = re.compile(r"://|^postgres[\w+]*:|^\w+\s*=|password\s*=|^[^/\\]*:[^\\]*@", re.IGNORECASE)
+# For one transaction only, since a pooler hands the session to other programs.
+_TIMEOUTS = "SET LOCAL lock_timeout = '{0}s'; SET LOCAL idle_in_transaction_session_timeout = '{0}s'"
+_LOCK = tables.totals.update().values(arrivals=tables.totals.c.arrivals)
 
 # The migrations run through Alembic's module-wide state.
 _migrating = threading.Lock()
@@ -31,11 +41,14 @@ class Record:
     """Safe to share between threads. It connects at its first use, and again after any failure."""
 
     def __init__(self, location: str | os.PathLike[str], create: bool = False) -> None:
-        location = os.fspath(location)
-        self.embedded = "://" not in location
-        self._engine = _sqlite(Path(location).expanduser(), create) if self.embedded else _postgres(location)
-        shown = self._engine.url.set(drivername="postgresql", query={})
-        self.name = location if self.embedded else shown.render_as_string(hide_password=True)
+        location = os.fspath(location).strip()
+        self.embedded = not _DATABASE.search(location) or os.path.isfile(Path(location, FILE_NAME))  # noqa: PTH113
+        if self.embedded:
+            self._engine, self.name = _sqlite(Path(location).expanduser(), create), location
+        else:
+            from caveat.record.postgres import postgres_engine
+
+            self._engine, self.name = postgres_engine(location, PATIENCE_SECONDS)
         self._create, self._prepared = create, False
         # SQLite's writers poll for their turn, where threads can queue.
         self._turn: AbstractContextManager[Any] = threading.Lock() if self.embedded else nullcontext()
@@ -56,12 +69,20 @@ class Record:
             yield connection
 
     @contextmanager
-    def changing(self, locked: bool = True) -> Iterator[sql.Connection]:
+    def changing(self) -> Iterator[sql.Connection]:
         """One transaction. Changes take turns, so truths commit in the order of their numbers."""
         self.prepare()
         with self._turn, self._transaction() as connection:
-            if locked:
-                connection.execute(tables.totals.update().values(arrivals=tables.totals.c.arrivals))
+            connection.execute(_LOCK)
+            yield connection
+
+    @contextmanager
+    def adding(self, alone: bool = False) -> Iterator[sql.Connection]:
+        """One transaction. In PostgreSQL, replicas add answers side by side, except while one asks to be `alone`."""
+        with self.changing() if self.embedded else self.reading() as connection:
+            if not self.embedded:
+                lock = "pg_advisory_xact_lock" if alone else "pg_advisory_xact_lock_shared"
+                connection.exec_driver_sql(f"SELECT {lock}({_ADDING_LOCK})")
             yield connection
 
     def prepare(self) -> None:
@@ -69,13 +90,14 @@ class Record:
         if self._prepared:
             return
         with self._transaction() as connection:
-            if self._version(connection) < tables.SCHEMA_VERSION:
-                from caveat.record.migrations import upgrade
+            outdated = self._version(connection) < tables.SCHEMA_VERSION
+        if outdated:
+            from caveat.record.migrations import upgrade
 
-                with _migrating:
-                    lock = f"SELECT pg_advisory_xact_lock({_MIGRATION_LOCK})"
-                    connection.exec_driver_sql("BEGIN IMMEDIATE" if self.embedded else lock)
-                    upgrade(connection)
+            lock = f"SET LOCAL statement_timeout = 0; SELECT pg_advisory_xact_lock({_MIGRATION_LOCK})"
+            with _migrating, self._transaction(_MIGRATION_SECONDS) as connection:
+                connection.exec_driver_sql("BEGIN IMMEDIATE" if self.embedded else lock)
+                upgrade(connection)
         self._prepared = True
 
     def insert(self, table: sql.Table) -> sqlite.Insert | postgresql.Insert:
@@ -86,26 +108,48 @@ class Record:
         self, connection: sql.Connection, table: sql.Table, columns: Sequence[str], rows: Sequence[Any]
     ) -> None:
         """In few calls to the driver. After each, this thread must win the interpreter back from the server."""
-        target = f"{table.name} ({', '.join(columns)})"
-        if not self.embedded:
-            driver: Any = connection.connection.driver_connection
-            with driver.cursor().copy(f"COPY {target} FROM STDIN") as copy:
-                for row in rows:
-                    copy.write_row(row)
+        if self.embedded:
+            self._insert_values(connection, table, columns, rows)
             return
-        start, marks = 0, f"({','.join('?' * len(columns))})"
+        driver: Any = connection.connection.driver_connection
+        with driver.cursor().copy(f"COPY {table.name} ({', '.join(columns)}) FROM STDIN") as copy:
+            for row in rows:
+                copy.write_row(row)
+
+    def insert_new(self, connection: sql.Connection, table: sql.Table, rows: Sequence[Any]) -> int:
+        """Whole rows, except those whose key is taken. Returns how many were inserted."""
+        return self._insert_values(connection, table, table.c.keys(), rows, " ON CONFLICT DO NOTHING")
+
+    def scrub(self, seconds: float) -> bool:
+        """Empty SQLite's log, which still holds what was deleted. Returns whether its readers allowed that in time."""
+        end = time.monotonic() + seconds
+        while self.embedded:
+            # While it waits for readers it keeps writers out, so it waits briefly and often.
+            with self._turn, self._transaction(0.02) as connection:
+                if not connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").one().busy:
+                    break
+            if time.monotonic() > end:
+                return False
+            time.sleep(0.2)
+        return True
+
+    def _insert_values(
+        self,
+        connection: sql.Connection,
+        table: sql.Table,
+        columns: Sequence[str],
+        rows: Sequence[Any],
+        ending: str = "",
+    ) -> int:
+        head = f"INSERT INTO {table.name} ({', '.join(columns)}) VALUES "
+        start, inserted, marks = 0, 0, f"({','.join(['?' if self.embedded else '%s'] * len(columns))})"
         while left := len(rows) - start:
             # A power of two, so that few statements are ever compiled.
             count = min(1 << left.bit_length() - 1, _MOST_ROWS)
             values = tuple(chain.from_iterable(rows[start : start + count]))
-            connection.exec_driver_sql(f"INSERT INTO {target} VALUES {','.join([marks] * count)}", values)
+            inserted += connection.exec_driver_sql(head + ",".join([marks] * count) + ending, values).rowcount
             start += count
-
-    def scrub(self) -> None:
-        """SQLite's log still holds what was deleted."""
-        if self.embedded:
-            with self._turn, self.reading() as connection:
-                connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
+        return inserted
 
     def _version(self, connection: sql.Connection) -> int:
         if not sql.inspect(connection).has_table(tables.VERSION_TABLE):
@@ -123,10 +167,16 @@ class Record:
         return found
 
     @contextmanager
-    def _transaction(self) -> Iterator[sql.Connection]:
+    def _transaction(self, patience: float = PATIENCE_SECONDS) -> Iterator[sql.Connection]:
         driver: Any = self._engine.dialect.loaded_dbapi
         try:
-            with self._engine.begin() as connection:
+            with (
+                self._engine.connect() as connection,
+                self._waiting(connection, patience),
+                connection.begin(),
+            ):
+                if not self.embedded:
+                    connection.exec_driver_sql(_TIMEOUTS.format(patience))
                 yield connection
         except (sql.exc.DBAPIError, sql.exc.TimeoutError, driver.Error) as error:
             cause = getattr(error, "orig", error)
@@ -136,9 +186,26 @@ class Record:
             kind = RecordError if lasting else RecordUnavailableError
             raise kind(f"the record in {self.name} cannot be used: {reason}") from None
 
+    @contextmanager
+    def _waiting(self, connection: sql.Connection, seconds: float) -> Iterator[None]:
+        """How long this connection waits for SQLite's lock, or for PostgreSQL to answer."""
+        driver: Any = connection.connection.driver_connection
+        if not self.embedded:
+            # A little longer than the server's own wait for a lock, whose error says more.
+            driver.silence_seconds = seconds + 2
+        elif seconds != PATIENCE_SECONDS:
+            driver.execute(f"PRAGMA busy_timeout = {1000 * seconds:.0f}")
+        try:
+            yield
+        finally:
+            if not self.embedded:
+                del driver.silence_seconds
+            elif seconds != PATIENCE_SECONDS:
+                driver.execute(f"PRAGMA busy_timeout = {1000 * PATIENCE_SECONDS}")
+
 
 def open_record(location: str | os.PathLike[str], create: bool = False) -> Record:
-    """A folder, or a postgresql:// URL. Raises a `RecordError` unless it can be used now."""
+    """A folder, or a PostgreSQL URL or connection string. Raises a `RecordError` unless it can be used now."""
     record = Record(location, create)
     try:
         record.prepare()
@@ -158,6 +225,10 @@ def _no_record(name: object) -> RecordError:
 
 
 def _sqlite(folder: Path, create: bool) -> sql.Engine:
+    if sqlite3.sqlite_version_info < _OLDEST_SQLITE:
+        raise RecordError(
+            f"a record in a folder needs SQLite 3.32 or later, and this Python has {sqlite3.sqlite_version}"
+        )
     if folder.name == FILE_NAME and folder.is_file():
         folder = folder.parent
     try:
@@ -176,32 +247,5 @@ def _sqlite(folder: Path, create: bool) -> sql.Engine:
             "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; PRAGMA secure_delete=ON;"
             f"PRAGMA journal_size_limit={2**26}"
         )
-
-    return engine
-
-
-def _postgres(location: str) -> sql.Engine:
-    try:
-        url = sql.make_url(location)
-    except (sql.exc.ArgumentError, ValueError):
-        url = None
-    if url is None or url.get_backend_name() not in ("postgresql", "postgres") or "@" in (url.host or ""):
-        raise RecordError(
-            "a record is a folder, or postgresql://USER:PASSWORD@HOST/DATABASE with any @ in the password as %40"
-        )
-    # Without these, a server that vanishes holds a connection for many minutes.
-    waits = {"connect_timeout": "3", "tcp_user_timeout": "10000", "keepalives_idle": "10"}
-    engine = sql.create_engine(
-        url.set(drivername="postgresql+psycopg", query=waits | dict(url.query)),
-        pool_pre_ping=True,
-        pool_timeout=PATIENCE_SECONDS,
-        hide_parameters=True,
-    )
-
-    @sql.event.listens_for(engine, "connect")
-    def configure(connection: Any, _: object) -> None:
-        for setting in ("lock_timeout", "idle_in_transaction_session_timeout"):
-            connection.execute(f"SET {setting} = '{PATIENCE_SECONDS}s'")
-        connection.commit()
 
     return engine

@@ -4,19 +4,27 @@ import re
 import secrets
 import threading
 import unicodedata
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from numbers import Integral
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, TypeVar
 
-from caveat.errors import InputError
+import orjson
+
+from caveat.errors import InputError, LimitError
 from caveat.tasks.results import Verdict
 
 LONGEST_REFERENCE = 200
+LARGEST_CONTEXT = 2**14
 ID = re.compile(r"a[0-9a-f]{23}")
 _UNSTORABLE = re.compile(r"[\x00-\x08\x0e-\x1b\x7f\ud800-\udfff]")
 
 InputKind = Literal["json", "image"]
-Queue = Literal["audit", "ambiguous", "unfamiliar"]
+Queue = Literal["doubtful", "audit", "ambiguous", "unfamiliar"]
+TruthState = Literal["current", "doubtful", "replaced", "withdrawn"]
+Context = dict[str, str | bool | int | float | None]
+T = TypeVar("T")
 
 
 class Ids:
@@ -41,6 +49,15 @@ def first_id(time: float) -> str:
     return f"a{int(min(max(time * 1e6, 0), 16**13 - 1)):013x}"
 
 
+def id_after(first: str, steps: int) -> str:
+    """A request's ids are consecutive."""
+    return f"a{id_stamp(first) + steps:013x}{first[14:]}"
+
+
+def id_stamp(id: str) -> int:
+    return int(id[1:14], 16)
+
+
 def read_reference(given: Any) -> str:
     """The number 1001, a workbook's 1001.0 and the text " 1001" are one reference."""
     if isinstance(given, float) and given.is_integer() and abs(given) < 1e15:
@@ -56,16 +73,40 @@ def read_reference(given: Any) -> str:
 
 def read_references(given: Any, count: int) -> list[str | None]:
     """A request's: one for each input, or None for an input that has none."""
+    return _read_each(given, count, "references", read_reference)
+
+
+def read_contexts(given: Any, count: int) -> list[str | None]:
+    """A request's, each as JSON."""
+    return _read_each(given, count, "context", _read_context)
+
+
+def _read_context(given: Any) -> str:
+    if type(given) is not dict or any(type(value) in (dict, list) for value in given.values()):
+        raise InputError("must be a flat object, whose values are texts, numbers, booleans or null")
+    with suppress(orjson.JSONEncodeError):
+        if len(text := orjson.dumps(given)) > LARGEST_CONTEXT:
+            raise LimitError(f"is larger than the limit of {LARGEST_CONTEXT} bytes of JSON")
+        return text.decode()
+    raise InputError("must hold valid Unicode, and no whole number past 64 bits: send such a number as text")
+
+
+def _read_each(given: Any, count: int, field: str, read: Callable[[Any], T]) -> list[T | None]:
     if type(given) is not list or len(given) != count:
-        raise InputError(
-            f"must be a list with one entry for each of the {count} input(s)", field="references"
-        )
-    references: list[str | None] = []
+        raise InputError(f"must be a list with one entry for each of the {count} input(s)", field=field)
+    entries: list[T | None] = []
     try:
-        references.extend(None if each is None else read_reference(each) for each in given)
+        entries.extend(None if each is None else read(each) for each in given)
     except InputError as error:
-        raise InputError(f"entry {len(references)} {error.reason}", field="references") from None
-    return references
+        raise type(error)(f"entry {len(entries)} {error.reason}", field=field) from None
+    return entries
+
+
+class KeyedRequest(NamedTuple):
+    """A prediction request that came with an Idempotency-Key."""
+
+    digest: str
+    first_id: str
 
 
 class NewAnswer(NamedTuple):
@@ -83,6 +124,14 @@ class NewAnswer(NamedTuple):
     input_kind: InputKind
     input: bytes | None
     """A row or a text as JSON, or an image's file."""
+    context: str | None = None
+    """As JSON. It is kept for as long as the input."""
+    request: KeyedRequest | None = None
+
+    @property
+    def size(self) -> int:
+        """What counts against the limit on inputs."""
+        return len(self.input or b"") + (len(self.context.encode()) if self.context else 0)
 
 
 @dataclass(frozen=True, slots=True)
@@ -93,6 +142,28 @@ class Label:
     reference: str | None = None
     truth: Any = None
     """As `Truths.read` gives it. None says that the input is foreign."""
+    doubt: str | None = None
+    """Why it must wait for a person."""
+    replace: bool = False
+    """Whether it may replace a reviewer's truth."""
+
+
+@dataclass(frozen=True, slots=True)
+class Receipt:
+    """What became of a request's labels. Each field lists places among them."""
+
+    unknown: list[int]
+    doubtful: list[int]
+    conflicts: list[int]
+    """Those that did not replace a reviewer's truth."""
+
+
+@dataclass(frozen=True, slots=True)
+class Doubt:
+    """A truth that waits for a person."""
+
+    truth: Any
+    reason: str
 
 
 @dataclass(slots=True)
@@ -116,7 +187,9 @@ class Answer:
     input: dict[str, Any] | bytes | None = None
     """As `Predictor.prepare` takes it. None where it was not kept, or not asked for."""
     size: int = 0
-    """Of `input`, in bytes."""
+    """Of `input` and `context`, in bytes."""
+    context: Context | None = None
+    doubtful: Doubt | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -124,8 +197,9 @@ class PastTruth:
     time: float
     truth: Any
     foreign: bool
-    state: Literal["current", "replaced", "withdrawn"]
+    state: TruthState
     reviewer: str | None
+    """The name of the key that it came with, or else the name given to the review routes."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -136,10 +210,14 @@ class Audit:
     unlabelled: dict[str, int]
     corrections: int
     """Grows when an audited truth is replaced, withdrawn or erased. Whoever follows the truths starts again."""
+    doubtful: int = 0
+    """How many of the model's truths wait for a person, whichever version answered. They label no answer."""
 
 
 @dataclass(frozen=True, slots=True)
 class Retention:
     days: float
+    """For answers that have no truth."""
     input_bytes: int
     answers: int
+    labelled_days: float | None = None

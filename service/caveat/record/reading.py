@@ -10,8 +10,8 @@ import sqlalchemy as sql
 from caveat.bundle.manifest import ModelSpec
 from caveat.errors import RecordError
 from caveat.record.database import Record, chunks
-from caveat.record.entries import Answer, Audit, PastTruth, first_id
-from caveat.record.tables import answers, counts, inputs, truths, versions
+from caveat.record.entries import Answer, Audit, Doubt, PastTruth, first_id
+from caveat.record.tables import aliases, answers, counts, inputs, truths, versions
 from caveat.record.truths import unpack_map
 from caveat.tasks.results import Verdict
 
@@ -22,6 +22,7 @@ _SMALL_INPUT = 2**15
 _VERSION: dict[str, Any] = {name: sql.bindparam(name) for name in ("model", "version")}
 _AUDITED = counts.select().filter_by(**_VERSION).where(counts.c.audit)
 _CORRECTIONS = sql.select(versions.c.corrections).filter_by(**_VERSION)
+_DOUBTFUL = sql.select(sql.func.sum(counts.c.answers)).filter_by(model=_VERSION["model"], doubtful=True)
 
 Bucket = tuple[str, bool, bool]
 """A verdict, whether audited, and whether labelled."""
@@ -37,6 +38,7 @@ def find_answers(
     verdict: str | None = None,
     audit: bool | None = None,
     labelled: bool | None = None,
+    doubtful: bool | None = None,
     reference: str | None = None,
     newest_first: bool = False,
     after: str | None = None,
@@ -45,20 +47,23 @@ def find_answers(
 ) -> Iterator[Answer]:
     """In the order of the answers' times, from beyond the id `after`. None lets any value through.
 
-    Without `whole` there are no inputs, and a depth map is only its shape and hash.
+    A doubtful truth does not make an answer `labelled`. Without `whole` there are no inputs,
+    and a depth map is only its shape and hash.
     """
     id, chosen = answers.c.id, buckets(verdict, audit, labelled)
     limits = [] if version is None else [answers.c.version == version]
     limits += [] if since is None else [id >= first_id(since)]
     limits += [] if until is None else [id < first_id(until)]
+    limits += [] if doubtful is None else [answers.c.doubtful if doubtful else ~answers.c.doubtful]
+    limits += [] if reference is None else [answers.c.reference == reference]
     while True:
         where = limits if after is None else [*limits, id < after if newest_first else id > after]
-        if reference is None:
+        if reference is None and not doubtful:
             ids = first_in_buckets(model, chosen, page, newest_first, where)
-        else:
+        else:  # Each of the two has an index of its own.
             bucket = sql.tuple_(*answers.c["verdict", "audit", "labelled"]).in_(chosen)
-            ids = sql.select(id).where(answers.c.reference == reference, answers.c.model == model)
-            ids = ids.where(bucket, *where).order_by(id.desc() if newest_first else id).limit(page)
+            ids = sql.select(id).where(answers.c.model == model, bucket, *where)
+            ids = ids.order_by(id.desc() if newest_first else id).limit(page)
         rows = _rows(record, _answers(whole).where(id.in_(ids)).order_by(id.desc() if newest_first else id))
         yield from (_answer(record, row, whole) for row in rows)
         if len(rows) < page:
@@ -67,7 +72,9 @@ def find_answers(
 
 
 def get_answer(record: Record, id: str, whole: bool = True) -> Answer | None:
-    rows = _rows(record, _answers(whole).where(answers.c.id == id))
+    """By its own id, or by one that a repeat of its request was given."""
+    original = sql.select(aliases.c.original).where(aliases.c.id == id).scalar_subquery()
+    rows = _rows(record, _answers(whole).where(answers.c.id == sql.func.coalesce(original, id)))
     return _answer(record, rows[0], whole) if rows else None
 
 
@@ -101,17 +108,33 @@ def audit_of(record: Record, model: str, version: str) -> Audit:
     theirs = {"model": model, "version": version}
     with record.reading() as connection:
         for row in connection.execute(_AUDITED, theirs):
-            tally[row.labelled][row.verdict] = row.answers
-        return Audit(tally[True], tally[False], connection.scalar(_CORRECTIONS, theirs) or 0)
+            tally[row.labelled][row.verdict] += row.answers
+        corrections, doubtful = (int(connection.scalar(q, theirs) or 0) for q in (_CORRECTIONS, _DOUBTFUL))
+    return Audit(tally[True], tally[False], corrections, doubtful)
 
 
 def past_truths(record: Record, id: str) -> list[PastTruth]:
     """Every truth that an answer has had, oldest first."""
-    query = sql.select(*truths.c["time", "truth", "state", "reviewer"]).where(truths.c.id == id)
+    name = sql.func.coalesce(truths.c.key_name, truths.c.reviewer)
+    query = sql.select(*truths.c["time", "truth", "state"], name).where(truths.c.id == id)
     return [
         PastTruth(time, orjson.loads(truth), truth == "null", state, reviewer)
         for time, truth, state, reviewer in _rows(record, query.order_by(truths.c.arrival))
     ]
+
+
+def labelled_by(record: Record, model: str, reviewer: str, count: int, before: int | None) -> Sequence[Any]:
+    """The `id`, `time` and `arrival` of the reviewer's current truths, the latest first."""
+    query = sql.select(*truths.c["id", "time", "arrival"])
+    query = query.filter_by(reviewer=reviewer, model=model, state="current")
+    query = query if before is None else query.where(truths.c.arrival < before)
+    return _rows(record, query.order_by(truths.c.arrival.desc()).limit(count))
+
+
+def original_ids(connection: sql.Connection, ids: Sequence[str]) -> dict[str, str]:
+    """For those of `ids` that a repeated request was given."""
+    found = (connection.execute(aliases.select().where(aliases.c.id.in_(some))) for some in chunks(ids))
+    return {row.id: row.original for rows in found for row in rows}
 
 
 def all_present(record: Record, ids: Sequence[str]) -> bool:
@@ -170,11 +193,14 @@ def _answers(whole: bool, only_labelled: bool = False) -> sql.Select[Any]:
     query = sql.select(
         *answers.c["id", "time", "model", "version", "verdict", "audit", "reference", "options", "result"],
         *truths.c["truth", "arrival"],
+        answers.c.doubtful,
     ).join_from(answers, truths, current, isouter=not only_labelled)
     if not whole:
         return query
     small = sql.case((inputs.c.size <= _SMALL_INPUT, inputs.c.content)).label("content")
-    more = query.add_columns(inputs.c.kind, small, sql.func.length(truths.c.map).label("map_bytes"))
+    more = query.add_columns(
+        *inputs.c["kind", "size", "context"], small, sql.func.length(truths.c.map).label("map_bytes")
+    )
     return more.outerjoin(inputs, inputs.c.id == answers.c.id)
 
 
@@ -187,11 +213,22 @@ def _answer(record: Record, row: Any, whole: bool) -> Answer:
         if row.kind and content is None:
             content = _blob(record, inputs.c.content, inputs.c.id == id)
         answer.input = orjson.loads(content) if content and row.kind == "json" else content
-        answer.size = len(content or b"")
+        answer.size, answer.context = row.size or 0, row.context and orjson.loads(row.context)
         if row.map_bytes:
             packed = _blob(record, truths.c.map, truths.c.arrival == arrival)
             answer.truth = packed and unpack_map(packed, answer.truth["shape"])
+    if row.doubtful:
+        answer.doubtful = _doubt(record, id, whole)
     return answer
+
+
+def _doubt(record: Record, id: str, whole: bool) -> Doubt | None:
+    """None where it has been settled since its page was read."""
+    query = sql.select(*truths.c["truth", "map", "doubt"]).filter_by(id=id, state="doubtful")
+    for text, packed, reason in _rows(record, query):
+        truth = orjson.loads(text)
+        return Doubt(unpack_map(packed, truth["shape"]) if packed and whole else truth, reason)
+    return None
 
 
 def _blob(record: Record, column: sql.Column[bytes], where: Any) -> bytes | None:

@@ -2,7 +2,7 @@
 
 from sqlalchemy import BigInteger, Boolean, Column, Double, Index, LargeBinary, MetaData, Table, Text, text
 
-SCHEMA_VERSION = 1
+SCHEMA_VERSION = 2
 VERSION_TABLE = "caveat_schema"
 
 # Ids are compared byte by byte, whatever the database's language.
@@ -23,8 +23,16 @@ answers = Table(
     Column("options", Text, nullable=False),
     Column("result", Text, nullable=False),
     Column("labelled", Boolean, nullable=False, server_default=text("false")),
+    Column("doubtful", Boolean, nullable=False, server_default=text("false")),
     # A bucket is one value of the first four. Every filter is a few buckets, each of them in order of time.
-    Index("caveat_answers_shelf", "model", "verdict", "audit", "labelled", "id"),
+    Index("caveat_answers_bucket", "model", "verdict", "audit", "labelled", "id"),
+    Index(
+        "caveat_answers_doubtful",
+        "model",
+        "id",
+        sqlite_where=text("doubtful = 1"),
+        postgresql_where=text("doubtful"),
+    ),
     Index(
         "caveat_answers_reference",
         "reference",
@@ -43,6 +51,7 @@ inputs = Table(
     Column("kind", Text, nullable=False),
     Column("size", BigInteger, nullable=False),
     Column("content", LargeBinary, nullable=False),
+    Column("context", Text),
     Index("caveat_inputs_order", "goes_last", "id"),
 )
 
@@ -56,11 +65,23 @@ truths = Table(
     Column("audit", Boolean, nullable=False),
     Column("time", Double, nullable=False),
     Column("state", Text, nullable=False),
+    # The name given to the review routes. Null for a truth from /feedback.
     Column("reviewer", Text),
     # JSON, where null is a foreign input. For depth it describes `map`.
     Column("truth", Text, nullable=False),
     Column("map", LargeBinary),
+    Column("key_name", Text),
+    # Why it is, or once was, doubtful.
+    Column("doubt", Text),
     Index("caveat_truths_answer", "id"),
+    Index(
+        "caveat_truths_reviewer",
+        "reviewer",
+        "model",
+        "arrival",
+        sqlite_where=text("reviewer IS NOT NULL"),
+        postgresql_where=text("reviewer IS NOT NULL"),
+    ),
     Index("caveat_truths_arrival", "model", "version", "audit", "arrival"),
 )
 
@@ -83,6 +104,7 @@ counts = Table(
     Column("verdict", Text, primary_key=True),
     Column("audit", Boolean, primary_key=True),
     Column("labelled", Boolean, primary_key=True),
+    Column("doubtful", Boolean, primary_key=True),
     Column("answers", BigInteger, nullable=False),
 )
 
@@ -98,7 +120,45 @@ writers = Table(
     "caveat_writers",
     metadata,
     Column("name", Text, primary_key=True),
-    Column("roll_call", BigInteger, nullable=False),
+    Column("flushes_done", BigInteger, nullable=False),
+)
+
+# Requests that came with an Idempotency-Key. The outcome of a prediction is its first id.
+requests = Table(
+    "caveat_requests",
+    metadata,
+    Column("digest", _Id, primary_key=True),
+    Column("time", Double, nullable=False),
+    Column("outcome", Text, nullable=False),
+    Index("caveat_requests_time", "time"),
+)
+
+# The ids that another process gave to a repeated prediction.
+aliases = Table(
+    "caveat_aliases",
+    metadata,
+    Column("id", _Id, primary_key=True),
+    Column("original", _Id, nullable=False),
+    Index("caveat_aliases_original", "original"),
+)
+
+# An answer from before `time`, whose reference has this digest, is not written any more.
+erasures = Table(
+    "caveat_erasures",
+    metadata,
+    Column("digest", _Id, primary_key=True),
+    Column("time", Double, nullable=False),
+    Index("caveat_erasures_time", "time"),
+)
+
+# The answers that a repaired version was fitted to, as ids with spaces between them.
+sources = Table(
+    "caveat_sources",
+    metadata,
+    Column("model", Text, primary_key=True),
+    Column("version", Text, primary_key=True),
+    Column("folder", Text, nullable=False),
+    Column("answers", Text, nullable=False),
 )
 
 # One row, which is also the lock that orders all changes.
@@ -107,5 +167,5 @@ totals = Table(
     metadata,
     Column("arrivals", BigInteger, nullable=False),
     Column("input_bytes", BigInteger, nullable=False),
-    Column("roll_call", BigInteger, nullable=False),
+    Column("flushes_asked", BigInteger, nullable=False),
 )

@@ -1,7 +1,8 @@
-"""Answers and truths into the record."""
+"""Answers into the record."""
 
+import hashlib
 import time
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -9,18 +10,18 @@ import sqlalchemy as sql
 
 from caveat.bundle.manifest import ModelSpec
 from caveat.record.database import Record, chunks
-from caveat.record.entries import Label, NewAnswer
-from caveat.record.tables import answers, counts, inputs, leases, totals, truths, versions
-from caveat.record.truths import pack_truth
+from caveat.record.entries import NewAnswer, id_after, id_stamp
+from caveat.record.tables import aliases, answers, counts, erasures, inputs, requests, totals, versions
 
-_ANSWER_COLUMNS = NewAnswer._fields[:-2]
-_BUCKET = [column.name for column in counts.primary_key]
+BUCKET = [column.name for column in counts.primary_key]
+_ANSWER_COLUMNS = NewAnswer._fields[: NewAnswer._fields.index("input_kind")]
 _PRESENT = sql.select(answers.c.id).where(answers.c.id == sql.bindparam("id"))
+_ERASED = sql.select(erasures.c.digest, erasures.c.time).where(erasures.c.time >= sql.bindparam("time"))
 _GROW = totals.update().values(input_bytes=totals.c.input_bytes + sql.bindparam("size"))
 # As text, which both databases take. SQLAlchemy's own ON CONFLICT is for one of them.
 _RECOUNT = sql.text(
-    f"INSERT INTO {counts.name} ({', '.join(_BUCKET)}, answers) VALUES (:{', :'.join(_BUCKET)}, :answers) "
-    f"ON CONFLICT ({', '.join(_BUCKET)}) DO UPDATE SET answers = {counts.name}.answers + excluded.answers"
+    f"INSERT INTO {counts.name} ({', '.join(BUCKET)}, answers) VALUES (:{', :'.join(BUCKET)}, :answers) "
+    f"ON CONFLICT ({', '.join(BUCKET)}) DO UPDATE SET answers = {counts.name}.answers + excluded.answers"
 )
 
 
@@ -35,65 +36,23 @@ def add_version(record: Record, model: str, version: str, spec: ModelSpec) -> No
 
 def add_answers(record: Record, new: Sequence[NewAnswer]) -> None:
     """All or none. It may be called again with the same ones, where the fate of a commit is unknown."""
-    kept = [(a.id, a.audit, a.input_kind, len(a.input), a.input) for a in new if a.input is not None]
-    buckets = Counter([answer[2:6] for answer in new])
-    # Replicas send their rows side by side, and take the lock only for the sums.
-    with record.changing(locked=False) as connection:
+    with record.adding() as connection:
+        new = _without_retries(record, connection, _without_erased(connection, new))
         if not new or connection.scalar(_PRESENT, {"id": new[0].id}):
             return
-        record.insert_many(connection, answers, _ANSWER_COLUMNS, [answer[:-2] for answer in new])
+        width = len(_ANSWER_COLUMNS)
+        kept = [(a.id, a.audit, a.input_kind, a.size, a.input, a.context) for a in new if a.input is not None]
+        record.insert_many(connection, answers, _ANSWER_COLUMNS, [answer[:width] for answer in new])
         record.insert_many(connection, inputs, inputs.c.keys(), kept)
         connection.execute(_GROW, {"size": sum([row[3] for row in kept])})
-        recount(connection, {(*bucket, False): count for bucket, count in buckets.items()})
-
-
-def add_truths(record: Record, model: str, labels: Sequence[Label], reviewer: str | None = None) -> list[int]:
-    """All or none. Returns the places of the labels that found no answer.
-
-    Of several labels for one answer the last stands. A reviewer's never replaces a truth from anyone else.
-    """
-    packed = [pack_truth(label.truth) for label in labels]
-    with record.changing() as connection:
-        found = _answers_of(connection, model, labels)
-        wanted = {row.id: (row, truth) for rows, truth in zip(found, packed, strict=True) for row in rows}
-        for ids in chunks(list(wanted)):
-            held = sql.select(truths.c.id, truths.c.truth, truths.c.reviewer)
-            for old in connection.execute(
-                held.where(truths.c.id.in_(ids), truths.c.state == "current")
-            ).all():
-                if old.truth == wanted[old.id][1][0] or reviewer not in (None, old.reviewer):
-                    del wanted[old.id]
-        if wanted:
-            _store(record, connection, list(wanted.values()), reviewer)
-    return [at for at, rows in enumerate(found) if not rows]
-
-
-def withdraw_truth(record: Record, id: str, reviewer: str, lease_seconds: float = 0) -> bool:
-    """Take back that reviewer's own truth, if it is the current one. It stays on record, as withdrawn.
-
-    The truth before it returns. If there was none, the reviewer holds the answer for `lease_seconds`.
-    """
-    with record.changing() as connection:
-        current = (truths.c.id == id) & (truths.c.state == "current") & (truths.c.reviewer == reviewer)
-        if not connection.execute(truths.update().where(current).values(state="withdrawn")).rowcount:
-            return False
-        row = connection.execute(_with_bucket().where(answers.c.id == id)).one()
-        note_corrections(connection, [row])
-        latest = sql.select(sql.func.max(truths.c.arrival)).where(truths.c.id == id)
-        if before := connection.scalar(latest.where(truths.c.state == "replaced")):
-            connection.execute(truths.update().where(truths.c.arrival == before).values(state="current"))
-        else:
-            _move(connection, [row], labelled=False)
-            connection.execute(
-                leases.insert().values(id=id, reviewer=reviewer, until=time.time() + lease_seconds)
-            )
-    return True
+        buckets = Counter([answer[2:6] for answer in new])
+        recount(connection, {(*bucket, False, False): count for bucket, count in buckets.items()})
 
 
 def recount(connection: sql.Connection, changes: Mapping[tuple[Any, ...], int]) -> None:
     """`changes` is by the key of `counts`."""
     if changes:
-        rows = [dict(zip(_BUCKET, bucket, strict=True), answers=count) for bucket, count in changes.items()]
+        rows = [dict(zip(BUCKET, bucket, strict=True), answers=count) for bucket, count in changes.items()]
         connection.execute(_RECOUNT, rows)
 
 
@@ -103,52 +62,43 @@ def note_corrections(connection: sql.Connection, rows: Sequence[Any]) -> None:
         connection.execute(changed.values(corrections=versions.c.corrections + 1))
 
 
-def _with_bucket() -> sql.Select[Any]:
-    return sql.select(*answers.c[("id", "reference", *_BUCKET)])
+def erasure_digest(reference: str, model: str | None) -> str:
+    """What the record remembers of an erased reference. With no `model` it is for every model."""
+    return hashlib.sha256(repr((reference, model)).encode()).hexdigest()
 
 
-def _answers_of(connection: sql.Connection, model: str, labels: Sequence[Label]) -> list[list[Any]]:
-    found = defaultdict[tuple[str, str | None], list[Any]](list)
-    keys = [("reference", label.reference) if label.id is None else ("id", label.id) for label in labels]
-    for name in ("id", "reference"):
-        for some in chunks(list({key for by, key in keys if by == name})):
-            # The model is checked here. In the query it would tempt SQLite to read all of its buckets.
-            for row in connection.execute(_with_bucket().where(answers.c[name].in_(some))):
-                if row.model == model:
-                    found[name, getattr(row, name)].append(row)
-    return [found[key] for key in keys]
-
-
-def _store(
-    record: Record,
-    connection: sql.Connection,
-    new: list[tuple[Any, tuple[str, bytes | None]]],
-    reviewer: str | None,
-) -> None:
-    rows, now = [row for row, _ in new], time.time()
-    for ids in chunks([row.id for row in rows if row.labelled]):
-        old = truths.update().where(truths.c.id.in_(ids), truths.c.state == "current")
-        connection.execute(old.values(state="replaced"))
-    note_corrections(connection, rows)
-    _move(connection, [row for row in rows if not row.labelled], labelled=True)
-    last = connection.execute(sql.select(totals.c.arrivals)).scalar_one()
-    connection.execute(totals.update().values(arrivals=last + len(new)))
-    values = [
-        (arrival, row.id, row.model, row.version, row.audit, now, "current", reviewer, *truth)
-        for arrival, (row, truth) in enumerate(new, last + 1)
+def _without_erased(connection: sql.Connection, new: Sequence[NewAnswer]) -> Sequence[NewAnswer]:
+    """An answer can be erased while a slow server still holds it in its buffer."""
+    times = [answer.time for answer in new if answer.reference is not None]
+    if not times or not (erased := dict(connection.execute(_ERASED, {"time": min(times)}).all())):
+        return new
+    return [
+        a
+        for a in new
+        if a.reference is None
+        or all(erased.get(erasure_digest(a.reference, model), 0) < a.time for model in (None, a.model))
     ]
-    record.insert_many(connection, truths, truths.c.keys(), values)
 
 
-def _move(connection: sql.Connection, rows: Sequence[Any], labelled: bool) -> None:
-    """To the other bucket."""
-    changes = Counter[tuple[Any, ...]]()
-    for some in chunks(rows):
-        ids, plain = [row.id for row in some], [row.id for row in some if not row.audit]
-        connection.execute(answers.update().where(answers.c.id.in_(ids)).values(labelled=labelled))
-        connection.execute(inputs.update().where(inputs.c.id.in_(plain)).values(goes_last=labelled))
-        connection.execute(leases.delete().where(leases.c.id.in_(ids)))
-        for row in some:
-            changes[*row[2:6], labelled] += 1
-            changes[*row[2:6], not labelled] -= 1
-    recount(connection, changes)
+def _without_retries(
+    record: Record, connection: sql.Connection, new: Sequence[NewAnswer]
+) -> Sequence[NewAnswer]:
+    """Of the copies of one request the first is recorded, and the ids of the others become aliases of its ids."""
+    # Sorted, so that two replicas cannot each wait for a row of the other's.
+    if not (sent := sorted({answer.request for answer in new if answer.request})):
+        return new
+    now = time.time()
+    rows = [(digest, now, first_id) for digest, first_id in sent]
+    if record.insert_new(connection, requests, rows) == len(rows):
+        return new
+    first: dict[str, str] = {}
+    for some in chunks([digest for digest, _ in sent]):
+        found = connection.execute(requests.select().where(requests.c.digest.in_(some)))
+        first |= {row.digest: row.outcome for row in found}
+    repeats = {
+        a.id: id_after(original, id_stamp(a.id) - id_stamp(a.request.first_id))
+        for a in new
+        if a.request and (original := first.get(a.request.digest)) not in (None, a.request.first_id)
+    }
+    record.insert_new(connection, aliases, list(repeats.items()))
+    return [answer for answer in new if answer.id not in repeats]

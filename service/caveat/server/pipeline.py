@@ -128,6 +128,9 @@ class Handler:
         if len(body) > SMALL_BODY:
             self._shed(body, len(body))
         call = self._url.dialect.read(http, body, model.predictor if model else None)
+        if self._service.recorder:
+            call.digest = http.digest(self._url[1:], body)
+            call.trial = http.headers.get(b"caveat-trial", b"").lower() in (b"true", b"1")
         self._size, self._parse_seconds = len(body), perf_counter() - started
         return call
 
@@ -155,7 +158,7 @@ class Handler:
         self.http.check_count(len(inputs), model.kind.counted_as)
         options = resolve_options(model.predictor, call.options)
         recorder = self._service.recorder
-        render = recorder.recording(call.render, inputs, call.references) if recorder else call.render
+        render = recorder.recording(call, inputs) if recorder else call.render
         queued = QueuedCall(
             self.http.reservation,
             self.http.deadline,

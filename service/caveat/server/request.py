@@ -1,5 +1,6 @@
 """One prediction request, whichever way it came: its headers, and its body read within the limits."""
 
+import hashlib
 import itertools
 import re
 import secrets
@@ -58,6 +59,14 @@ class HttpRequest:
     def check_count(self, inputs: int, unit: str) -> None:
         if inputs > (most := getattr(self.limits, f"max_{unit}")):
             raise LimitError(f"holds more than the limit of {most} {unit} a request", field="inputs")
+
+    def digest(self, target: object, body: bytes) -> str | None:
+        """Equal for a request that is sent again with its Idempotency-Key. None where it has no key."""
+        if not (key := self.headers.get(b"idempotency-key")):
+            return None
+        digest = hashlib.sha256(repr((key, target)).encode())
+        digest.update(body)
+        return digest.hexdigest()[:32]
 
     def inflate(self, body: bytes) -> bytes:
         """Undo the Content-Encoding, a piece at a time, and stop as soon as the result passes a limit."""

@@ -51,6 +51,7 @@ class Settings(Limits, BaseSettings):
     record: str | None = Field(None, repr=False)  # A URL can hold a password.
     audit_share: float = Field(0.05, ge=0, le=1)
     keep_days: float = Field(90, gt=0, allow_inf_nan=False)
+    keep_labelled_days: float | None = Field(None, gt=0, allow_inf_nan=False)
     keep_inputs: ByteSize = Field(ByteSize(10**10), ge=0)
     keep_answers: PositiveInt = 10_000_000
 

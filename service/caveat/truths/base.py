@@ -5,6 +5,8 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar
 
+from caveat.arrays import Array
+from caveat.bundle.manifest import Target
 from caveat.datasets.examples import Examples
 from caveat.datasets.images import read_images
 from caveat.datasets.load import DataOptions
@@ -13,6 +15,7 @@ from caveat.files.images import folder_for_label
 from caveat.files.table import Row
 
 ReadCell = Callable[[Any], Any]
+Doubter = Callable[[Any], str | None]
 
 
 class Truths(ABC):
@@ -37,6 +40,10 @@ class Truths(ABC):
     def request_reader(self, max_pixels: int) -> Callable[[Any], Any]:
         """`read` for one request, whose maps together may hold `max_pixels`."""
         return self.read
+
+    def doubter(self, targets: Sequence[Target], known: Array | None) -> Doubter:
+        """Says why a stored truth must wait for a person, or gives None. `known` are the calibration truths."""
+        return lambda truth: None
 
     def can_give(self, truth: Any) -> bool:
         """Whether this model can be judged on a stored truth, which may be of another version's answer."""

@@ -10,6 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+from caveat.arrays import Array
+from caveat.bundle.manifest import Target
 from caveat.datasets.depth import read_depth
 from caveat.datasets.examples import Examples
 from caveat.datasets.load import DataOptions
@@ -19,7 +21,8 @@ from caveat.files.depth_maps import MILLIMETRES, read_depth_map
 from caveat.inputs import MAX_PIXELS
 from caveat.inputs.cells import CellError, is_missing
 from caveat.inputs.image import from_base64
-from caveat.truths.base import ReadCell, Truths
+from caveat.truths.base import Doubter, ReadCell, Truths
+from caveat.truths.doubts import depth_doubt
 from caveat.truths.numbers import read_number
 
 _MAP_FORM = (
@@ -56,6 +59,9 @@ class DepthTruths(Truths):
             return depth
 
         return read
+
+    def doubter(self, targets: Sequence[Target], known: Array | None) -> Doubter:
+        return partial(depth_doubt, targets[0])
 
     def cell_readers(self, table: Table, columns: Sequence[int], options: DataOptions) -> dict[int, ReadCell]:
         return dict.fromkeys(columns, partial(_named_map, table.path.parent, options.depth_scale))

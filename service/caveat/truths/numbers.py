@@ -5,13 +5,18 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any, ClassVar
 
+import numpy as np
+
+from caveat.arrays import Array
+from caveat.bundle.manifest import Target
 from caveat.datasets.load import DataOptions
 from caveat.errors import InputError
 from caveat.files import Table
 from caveat.files.columns import CellReader, cell_readers
 from caveat.inputs.cells import quoted
 from caveat.inputs.features import LARGEST_NUMBER
-from caveat.truths.base import ReadCell, Truths
+from caveat.truths.base import Doubter, ReadCell, Truths
+from caveat.truths.doubts import KnownRange
 
 
 class NumberTruths(Truths):
@@ -20,6 +25,11 @@ class NumberTruths(Truths):
 
     def read(self, given: Any) -> Any:
         return read_number(given)
+
+    def doubter(self, targets: Sequence[Target], known: Array | None) -> Doubter:
+        columns = np.empty((len(targets), 0)) if known is None else known.T
+        ranges = [KnownRange.of(*pair) for pair in zip(targets, columns, strict=True)]
+        return lambda truth: next(filter(None, map(KnownRange.doubt, ranges, self.cells(truth))), None)
 
     def cell_readers(self, table: Table, columns: Sequence[int], options: DataOptions) -> dict[int, ReadCell]:
         readers = cell_readers(table, dict.fromkeys(columns, "number"))

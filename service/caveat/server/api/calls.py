@@ -11,7 +11,7 @@ import orjson
 from caveat.engine.predictor import Predictor
 from caveat.errors import CaveatError, InputError
 from caveat.kinds import kind_of
-from caveat.record.entries import read_reference, read_references
+from caveat.record.entries import read_contexts, read_reference, read_references
 from caveat.server.batching.queued import Render
 from caveat.server.replies import Refusal, Reply, error_reply
 from caveat.server.request import HttpRequest
@@ -28,6 +28,11 @@ class Call:
     """As the client gave them."""
     render: Render
     references: list[str | None] | None = None
+    contexts: list[str | None] | None = None
+    """Each as JSON."""
+    digest: str | None = None
+    """Of a request with an Idempotency-Key."""
+    trial: bool = False
 
 
 @dataclass(frozen=True)
@@ -72,7 +77,9 @@ def _read_json(http: HttpRequest, body: bytes, _: Predictor | None) -> Call:
         raise InputError("must be a list of one or more rows, images or texts", field="inputs")
     if (references := document.pop("references", None)) is not None:
         references = read_references(references, len(inputs))
-    return Call(model, inputs, document, render_json, references)
+    if (contexts := document.pop("context", None)) is not None:
+        contexts = read_contexts(contexts, len(inputs))
+    return Call(model, inputs, document, render_json, references, contexts)
 
 
 def _read_file(http: HttpRequest, body: bytes, predictor: Predictor | None) -> Call:
@@ -97,7 +104,22 @@ def _read_file(http: HttpRequest, body: bytes, predictor: Predictor | None) -> C
         reference = read_reference(options.pop("reference")) if "reference" in options else None
     except InputError as error:
         raise InputError(error.reason, field="reference") from None
-    return Call(predictor.bundle.name, [given], options, render_json, [reference])
+    context = json_parameter(http, options.pop("context", None))
+    return Call(
+        predictor.bundle.name, [given], options, render_json, [reference], read_contexts([context], 1)
+    )
+
+
+def json_parameter(http: HttpRequest, given: Any) -> Any:
+    """A parameter is a scalar, so a list or an object travels as JSON text. Its reader refuses anything else."""
+    if type(given) is not str:
+        return given
+    try:
+        return http.parse_json(b'{"value":%b}' % given.encode(errors="replace"))["value"]
+    except Refusal as refusal:
+        if refusal.status != 400:
+            raise
+        return given
 
 
 JSON_DIALECT = Dialect("/predict", _read_json, error_reply)

@@ -16,6 +16,8 @@ from caveat.server.api.oip.messages import InferenceError, InferenceRequest, Inf
 from caveat.server.api.oip.routes import TAG
 from caveat.server.api.routes import BEARER, errors
 from caveat.server.api.schemas import (
+    IDEMPOTENCY_KEY,
+    TRIAL,
     PredictError,
     PredictRequest,
     PredictResponse,
@@ -60,7 +62,8 @@ def route_labels() -> list[str]:
 
 def _route(path: str, dialect: Dialect, **description: Any) -> Callable[[Callable[..., None]], object]:
     _ROUTES.append((compile_path(path)[0], dialect))
-    return router.post(path, **description)
+    extra = description.pop("openapi_extra", {}) | {"parameters": [IDEMPOTENCY_KEY, TRIAL]}
+    return router.post(path, **description, openapi_extra=extra)
 
 
 @_route("/predict", JSON_DIALECT, **_PREDICT)

@@ -8,13 +8,23 @@ from typing import Annotated, Any, Literal, get_args, get_origin
 from pydantic import BaseModel, ConfigDict, Field, RootModel, create_model
 
 from caveat.bundle.manifest import Defaults
-from caveat.record.entries import LONGEST_REFERENCE
+from caveat.record.entries import LARGEST_CONTEXT, LONGEST_REFERENCE, Context
 from caveat.tasks import results
 from caveat.tasks.fields import field_types
 from caveat.tasks.options import OPTIONS
 
 _Reference = Annotated[str, Field(min_length=1, max_length=LONGEST_REFERENCE)]
 _REFERENCE = "For the record: your own key for each input, such as an order number"
+
+
+def _header(name: str, meaning: str) -> dict[str, Any]:
+    return {"name": name, "in": "header", "schema": {"type": "string"}, "description": meaning}
+
+
+IDEMPOTENCY_KEY = _header(
+    "Idempotency-Key", "Sent again with the same key and body, a request takes effect once"
+)
+TRIAL = _header("Caveat-Trial", "`true` keeps the answers out of the record, and so out of the audit")
 
 
 class _Closed(BaseModel):
@@ -39,6 +49,11 @@ class _Inputs(_Closed):
         min_length=1, description="Images, texts, or rows with the features that `GET /models/{name}` lists"
     )
     references: list[_Reference | int | None] | None = Field(None, description=f"{_REFERENCE}, or null")
+    context: list[Context | None] | None = Field(
+        None,
+        description=f"For the record: a flat object of up to {LARGEST_CONTEXT} bytes for each input, or null. "
+        "Reviewers see it, and the model does not",
+    )
 
 
 _OPTIONS: dict[str, Any] = {
@@ -113,7 +128,7 @@ PredictResponse = create_model(
 
 
 class Problem(_Closed):
-    type: Literal["value_error", "too_large"]
+    type: Literal["value_error", "too_large", "doubtful"]
     loc: list[str | int] = Field(description='Such as `["body", "inputs", 3, "age"]`')
     msg: str
 

@@ -1,7 +1,6 @@
 """An inference request to a `Call`, and its results to an inference response."""
 
 import zlib
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,8 +9,8 @@ from pydantic import ValidationError
 
 from caveat.engine.predictor import Predictor
 from caveat.errors import InputError, LimitError, first_problem
-from caveat.record.entries import LONGEST_REFERENCE, read_references
-from caveat.server.api.calls import Call, Dialect, envelope
+from caveat.record.entries import read_contexts, read_references
+from caveat.server.api.calls import Call, Dialect, envelope, json_parameter
 from caveat.server.api.oip.inputs import read_inputs
 from caveat.server.api.oip.messages import InferenceRequest, TensorMetadata
 from caveat.server.api.oip.outputs import check_padded_size, map_field, output_metadata, output_tensor
@@ -51,19 +50,11 @@ def _read(http: HttpRequest, body: bytes, predictor: Predictor | None) -> Call:
         options["maps"] = [field for name in chosen if (field := map_field(outputs[name]))]
     inputs = read_inputs(predictor.manifest, request.inputs, memoryview(body)[int(length) :], http)
     response = _Response(http, request.id, chosen, all_binary)
-    references = _references(options.pop("references", None), len(inputs))
-    return Call(predictor.bundle.name, inputs, options, response.render, references)
-
-
-def _references(given: Any, count: int) -> list[str | None] | None:
-    """A parameter must be a scalar, so the list travels as JSON text."""
-    with suppress(orjson.JSONDecodeError):
-        given = (
-            orjson.loads(given)
-            if type(given) is str and len(given) <= 8 * LONGEST_REFERENCE * count
-            else given
-        )
-    return None if given is None else read_references(given, count)
+    references, contexts = (
+        None if (given := json_parameter(http, options.pop(name, None))) is None else read(given, len(inputs))
+        for name, read in [("references", read_references), ("context", read_contexts)]
+    )
+    return Call(predictor.bundle.name, inputs, options, response.render, references, contexts)
 
 
 def _shorten_deadline(http: HttpRequest, microseconds: Any) -> None:

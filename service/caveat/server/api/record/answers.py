@@ -33,6 +33,7 @@ class Filters(BaseModel):
     verdict: Verdict | None = None
     audit: bool | None = None
     labelled: bool | None = Field(None, description="Whether it has a truth, or is marked foreign")
+    doubtful: bool | None = Field(None, description="Whether it has a truth that waits for a person")
     reference: Reference | None = None
     before: str | None = Field(None, pattern=f"^{ID.pattern}$", description="The last page's `next`")
     limit: int = Field(50, ge=1, le=PAGE)
@@ -46,7 +47,7 @@ async def list_answers(filters: Annotated[Filters, Query()], service: Keyed, rec
         model, _ = find_model(service, filters.model, "query")
         if filters.before is None:
             recorder.buffer.catch_up()
-        chosen = filters.model_dump(include={"verdict", "audit", "labelled", "reference"})
+        chosen = filters.model_dump(include={"verdict", "audit", "labelled", "doubtful", "reference"})
         page, size = AnswerPage(answers=[], next=None), 0
         for answer in find_answers(
             recorder.record, model, **chosen, newest_first=True, after=filters.before, page=filters.limit + 1
@@ -55,7 +56,10 @@ async def list_answers(filters: Annotated[Filters, Query()], service: Keyed, rec
                 page.next = page.answers[-1].id
                 break
             page.answers.append(RecordedAnswer.of(answer))
-            size += answer.size + getattr(answer.truth, "nbytes", 0)
+            size += answer.size + sum(
+                getattr(truth, "nbytes", 0)
+                for truth in (answer.truth, answer.doubtful and answer.doubtful.truth)
+            )
         return page
 
     return await respond(recorder, read)
@@ -67,7 +71,7 @@ async def read_answer(id: str, recorder: Recording) -> Response:
         answer = RecordedAnswer.of(find_answer(recorder, id))
         history = [
             PastTruth(**asdict(past) | {"time": moment(past.time)})
-            for past in past_truths(recorder.record, id)
+            for past in past_truths(recorder.record, answer.id)
         ]
         return AnswerWithHistory(**dict(answer), history=history)
 

@@ -2,14 +2,15 @@
 
 from collections.abc import Callable
 from datetime import UTC, datetime
-from typing import Annotated, Any, Literal
+from operator import not_
+from typing import Annotated, Any
 
 import numpy as np
 import pybase64
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, StrictBool
 
-from caveat.record.entries import Answer, Queue, read_reference
-from caveat.tasks.results import plain
+from caveat.record.entries import Answer, Context, Queue, TruthState, read_reference
+from caveat.tasks.results import MapSummary, plain
 
 Reference = Annotated[str, BeforeValidator(read_reference, json_schema_input_type=str | int)]
 Reviewer = Annotated[
@@ -30,11 +31,13 @@ class Truth(_Closed):
     foreign: StrictBool = Field(
         False, description="In place of a truth: the model should never have been asked"
     )
+    confirm: StrictBool = Field(False, description="A person has checked it, so it is never `doubtful`")
 
 
 class FeedbackLabel(Truth):
     id: str | None = None
     reference: Reference | None = Field(None, description="In place of `id`: every answer that has it")
+    replace: StrictBool = Field(False, description="Replace a truth that a reviewer gave")
 
 
 class Feedback(_Closed):
@@ -45,6 +48,28 @@ class Feedback(_Closed):
 class Stored(BaseModel):
     stored: int = Field(description="How many labels found their answer, repeats included")
     unknown: list[int] = Field(description="The places of the others")
+    doubtful: list[int] = Field(
+        [],
+        exclude_if=not_,
+        description="The places of truths far outside all that the model has known. They wait for a person",
+    )
+    conflicts: list[int] = Field(
+        [],
+        exclude_if=not_,
+        description="The places of truths that differ from a reviewer's, which stands until a person decides",
+    )
+
+
+class DoubtfulTruth(BaseModel):
+    truth: Any
+    foreign: bool
+    reason: str
+
+    @classmethod
+    def of(cls, answer: Answer, shown: Callable[[Any], Any]) -> "DoubtfulTruth | None":
+        if (doubt := answer.doubtful) is None:
+            return None
+        return cls(truth=shown(doubt.truth), foreign=doubt.truth is None, reason=doubt.reason)
 
 
 class RecordedAnswer(BaseModel):
@@ -55,10 +80,12 @@ class RecordedAnswer(BaseModel):
     reference: str | None
     audit: bool
     input: dict[str, Any] | None = Field(description="As a request holds it. Null where it is not kept")
+    context: Context | None
     options: dict[str, Any]
     result: dict[str, Any] = Field(description="As in the response, but depth maps have no `data`")
     truth: Any = Field(description="Null where there is none yet, or the input is `foreign`")
     foreign: bool
+    doubtful: DoubtfulTruth | None = Field(description="A truth that waits for a person")
 
     @classmethod
     def of(cls, answer: Answer) -> "RecordedAnswer":
@@ -66,10 +93,12 @@ class RecordedAnswer(BaseModel):
             **{name: getattr(answer, name) for name in ("id", "model", "version", "reference", "audit")},
             time=moment(answer.time),
             input=request_input(answer),
+            context=answer.context,
             options=answer.options,
             result=answer.result | {"id": answer.id, "audit": answer.audit},
-            truth=plain(answer.truth) if isinstance(answer.truth, np.ndarray) else answer.truth,
+            truth=_whole(answer.truth),
             foreign=answer.foreign,
+            doubtful=DoubtfulTruth.of(answer, _whole),
         )
 
 
@@ -77,8 +106,8 @@ class PastTruth(BaseModel):
     time: datetime
     truth: Any = Field(description="Of a depth map, its shape and hash")
     foreign: bool
-    state: Literal["current", "replaced", "withdrawn"]
-    reviewer: str | None
+    state: TruthState
+    reviewer: str | None = Field(description="The name of its key, or else the name given to the review")
 
 
 class AnswerWithHistory(RecordedAnswer):
@@ -94,7 +123,7 @@ class NextRequest(_Closed):
     model: str | None = None
     reviewer: Reviewer
     count: int = Field(1, ge=1, le=20)
-    queue: Queue | None = Field(None, description="Left out, the audit comes first and then the other two")
+    queue: Queue | None = Field(None, description="Left out, doubtful truths come first, and then the audit")
     skipped: list[str] = Field([], max_length=1000, fail_fast=True, description="Ids that are not wanted")
 
 
@@ -127,6 +156,26 @@ class ReviewItem(BaseModel):
         description="An image is an upright `data:` URI that any browser shows. Null where it is not kept"
     )
     result: dict[str, Any] | None = Field(description="Null in the audit, so that it cannot sway the label")
+    context: Context | None
+    truth: Any = Field(description="The truth that stands, if any. Of a depth map, a summary")
+    foreign: bool
+    doubtful: DoubtfulTruth | None
+
+
+class LabelledItem(ReviewItem):
+    labelled_at: datetime
+
+
+class LabelledPage(BaseModel):
+    items: list[LabelledItem]
+    next: int | None = Field(description="Pass it as `before` for the next page. Null on the last")
+
+
+class LabelledQuery(_Closed):
+    model: str | None = None
+    reviewer: Reviewer
+    before: int | None = Field(None, ge=0, lt=2**63, description="The last page's `next`")
+    limit: int = Field(20, ge=1, le=100)
 
 
 class ReviewItems(BaseModel):
@@ -137,6 +186,14 @@ class ReviewItems(BaseModel):
 
 class Waiting(BaseModel):
     models: dict[str, dict[Queue, int]]
+
+
+def _whole(truth: Any) -> Any:
+    return plain(truth) if isinstance(truth, np.ndarray) else truth
+
+
+def summarised(truth: Any) -> Any:
+    return plain(MapSummary.of(truth)) if isinstance(truth, np.ndarray) else truth
 
 
 def moment(time: float) -> datetime:

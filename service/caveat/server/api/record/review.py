@@ -3,21 +3,26 @@
 import io
 import threading
 from functools import partial
+from typing import Annotated
 
 import pybase64
-from fastapi import Request, Response
+from fastapi import Query, Request, Response
 from PIL import Image
 
 from caveat.bundle.schema import ImageInput
 from caveat.inputs import ImageEncoder
 from caveat.inputs.pixels import fit_image
 from caveat.record import review
-from caveat.record.entries import ID, Answer, Label
-from caveat.record.reading import get_answer, past_truths
-from caveat.record.writing import add_truths, withdraw_truth
+from caveat.record.entries import ID, Answer, Label, Queue
+from caveat.record.labelling import add_truths, withdraw_truth
+from caveat.record.reading import get_answer, labelled_by, past_truths
 from caveat.server.api.record.messages import (
+    DoubtfulTruth,
     Held,
     HoldRequest,
+    LabelledItem,
+    LabelledPage,
+    LabelledQuery,
     NextRequest,
     RecordedAnswer,
     ReviewItem,
@@ -27,25 +32,27 @@ from caveat.server.api.record.messages import (
     Waiting,
     moment,
     request_input,
+    summarised,
 )
 from caveat.server.api.record.steps import (
+    Problem,
     Recording,
+    TruthReader,
     find_answer,
     find_model,
     new_router,
     posted,
-    read_truth,
     respond,
     takes,
 )
-from caveat.server.api.routes import Error, Keyed
+from caveat.server.api.routes import Error, Keyed, KeyName
 from caveat.server.recorder import Recorder
 from caveat.server.replies import Refusal
 from caveat.server.service import Service
-from caveat.truths import truths_of
 
 LEASE_SECONDS = 300
 _PREVIEW_SIDE, _LOSSLESS_SIDE = 1024, 256
+_TAKEN = "this answer has had its truth from someone else in the meantime"
 _CONFLICT = {409: {"model": Error, "description": "The answer's truth is not this reviewer's"}}
 
 # A large photo takes hundreds of megabytes while it is decoded.
@@ -82,32 +89,67 @@ async def next_items(request: Request, service: Keyed, recorder: Recording) -> R
     return await posted(request, NextRequest, lease)
 
 
-@router.post("/review/label", response_model=RecordedAnswer, **takes(ReviewLabel, _CONFLICT))
-async def label(request: Request, service: Keyed, recorder: Recording) -> Response:
-    """Store a reviewer's truth, and show the answer, without its input. It never replaces anyone else's."""
+@router.post("/review/label", response_model=RecordedAnswer, **takes(ReviewLabel, _CONFLICT, idempotent=True))
+async def label(request: Request, service: Keyed, recorder: Recording, key: KeyName) -> Response:
+    """Store a reviewer's truth, and show the answer, without its input.
+
+    It replaces their own truth, or settles a doubtful one. With `confirm` and no truth it confirms that one.
+    Without `confirm`, a truth far outside all that the model has known is a 422 of the type `doubtful`.
+    """
 
     def store(given: ReviewLabel) -> RecordedAnswer:
-        model, spec = find_model(service, find_answer(recorder, given.id, whole=False).model)
-        truth = read_truth(given, truths_of(spec).request_reader(service.settings.max_map_bytes // 4), "body")
-        add_truths(recorder.record, model, [Label(given.id, truth=truth)], given.reviewer)
-        current = [past for past in past_truths(recorder.record, given.id) if past.state == "current"]
-        if current and current[0].reviewer != given.reviewer:
-            raise Refusal(409, "this answer has had its truth from someone else in the meantime")
+        confirms = given.confirm and given.truth is None and not given.foreign
+        answer = find_answer(recorder, given.id, whole=confirms)
+        model, spec = find_model(service, answer.model)
+        if confirms and (answer.doubtful or answer.arrival):
+            if not answer.doubtful and past_truths(recorder.record, answer.id)[-1].reviewer != (
+                key or given.reviewer
+            ):
+                raise Refusal(409, _TAKEN)
+            truth, doubt = (answer.doubtful or answer).truth, None
+        else:
+            truth, doubt = TruthReader(service, model, spec).read(given, "body")
+        if doubt:
+            raise Problem(("body", "truth"), doubt, "doubtful")
+        labels = [Label(answer.id, truth=truth)]
+        if add_truths(recorder.record, model, labels, given.reviewer, key, request.state.digest).conflicts:
+            raise Refusal(409, _TAKEN)
         recorder.count_feedback(model, 1)
-        return RecordedAnswer.of(find_answer(recorder, given.id, whole=False))
+        return RecordedAnswer.of(find_answer(recorder, answer.id, whole=False))
 
     return await posted(request, ReviewLabel, store)
 
 
-@router.post("/review/undo", response_model=ReviewItems, **takes(UndoRequest, _CONFLICT))
+@router.get("/review/labelled", response_model=LabelledPage)
+async def labelled(asked: Annotated[LabelledQuery, Query()], service: Keyed, recorder: Recording) -> Response:
+    """The truths that a reviewer gave and that still stand, the latest first. `/review/label` changes any of them."""
+
+    def read() -> LabelledPage:
+        model, _ = find_model(service, asked.model, "query")
+        found = labelled_by(recorder.record, model, asked.reviewer, asked.limit + 1, asked.before)
+        items = [
+            LabelledItem(
+                **dict(_item(service, answer)) | {"result": answer.result}, labelled_at=moment(row.time)
+            )
+            for row in found[: asked.limit]
+            if (answer := get_answer(recorder.record, row.id))
+        ]
+        return LabelledPage(items=items, next=found[-2].arrival if len(found) > asked.limit else None)
+
+    return await respond(recorder, read)
+
+
+@router.post("/review/undo", response_model=ReviewItems, **takes(UndoRequest, _CONFLICT, idempotent=True))
 async def undo(request: Request, service: Keyed, recorder: Recording) -> Response:
     """Withdraw this reviewer's last truth for an answer. Unless an earlier one returns, it is theirs to label again."""
 
     def withdraw(asked: UndoRequest) -> ReviewItems:
-        model = find_answer(recorder, asked.id, whole=False).model
-        if not withdraw_truth(recorder.record, asked.id, asked.reviewer, LEASE_SECONDS):
+        answer = find_answer(recorder, asked.id, whole=False)
+        if not withdraw_truth(
+            recorder.record, answer.id, asked.reviewer, LEASE_SECONDS, request.state.digest
+        ):
             raise Refusal(409, "this answer has no truth from this reviewer")
-        return _items(service, recorder, model, [asked.id])
+        return _items(service, recorder, answer.model, [answer.id])
 
     return await posted(request, UndoRequest, withdraw)
 
@@ -125,7 +167,9 @@ async def hold(request: Request, recorder: Recording) -> Response:
 
 def _items(service: Service, recorder: Recorder, model: str, ids: list[str]) -> ReviewItems:
     answers = (get_answer(recorder.record, id) for id in ids)
-    items = [_item(service, answer) for answer in answers if answer and answer.arrival is None]
+    items = [
+        _item(service, answer) for answer in answers if answer and (answer.doubtful or not answer.arrival)
+    ]
     return ReviewItems(
         items=items, waiting=review.waiting(recorder.record, model), lease_seconds=LEASE_SECONDS
     )
@@ -138,13 +182,18 @@ def _item(service: Service, answer: Answer) -> ReviewItem:
         # A column of scores is the prediction itself.
         plain = {feature.name for feature in schema.features if not getattr(feature, "score", None)}
         given = {name: value for name, value in given.items() if name in plain}
+    queue: Queue = "audit" if answer.audit or answer.verdict == "accept" else answer.verdict
     return ReviewItem(
         id=answer.id,
         time=moment(answer.time),
         reference=answer.reference,
-        queue="audit" if answer.audit or answer.verdict == "accept" else answer.verdict,
+        queue="doubtful" if answer.doubtful else queue,
         input=given,
         result=None if answer.audit else answer.result,
+        context=answer.context,
+        truth=summarised(answer.truth),
+        foreign=answer.foreign,
+        doubtful=DoubtfulTruth.of(answer, summarised),
     )
 
 

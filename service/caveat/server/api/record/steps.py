@@ -17,18 +17,19 @@ from caveat.record.entries import ID, Answer
 from caveat.record.reading import get_answer, model_names, model_spec
 from caveat.server.api.record.messages import Truth
 from caveat.server.api.routes import Keyed, errors, label_key
-from caveat.server.api.schemas import PredictError
+from caveat.server.api.schemas import IDEMPOTENCY_KEY, PredictError
 from caveat.server.recorder import Recorder
 from caveat.server.replies import CLIENT_LEFT, Refusal, failure
 from caveat.server.request import HttpRequest
 from caveat.server.service import Service
+from caveat.truths import truths_of
 
 Message = TypeVar("Message", bound=BaseModel)
 
 
 class Problem(Exception):
-    def __init__(self, place: tuple[str | int, ...], reason: str, too_large: bool = False) -> None:
-        self.place, self.reason, self.too_large = place, reason, too_large
+    def __init__(self, place: tuple[str | int, ...], reason: str, kind: str = "value_error") -> None:
+        self.place, self.reason, self.kind = place, reason, kind
 
 
 @contextmanager
@@ -38,7 +39,8 @@ def at(*place: str | int) -> Iterator[None]:
         yield
     except InputError as error:
         field = () if error.field is None else (error.field,)
-        raise Problem((*place, *field), error.reason, isinstance(error, LimitError)) from None
+        kind = "too_large" if isinstance(error, LimitError) else "value_error"
+        raise Problem((*place, *field), error.reason, kind) from None
 
 
 class _Route(APIRoute):
@@ -64,8 +66,8 @@ def _first(error: Any, *place: str) -> Problem:
 
 
 def _refuse(problem: Problem) -> Response:
-    status, kind = (413, "too_large") if problem.too_large else (422, "value_error")
-    reply = failure(status, {"detail": [{"type": kind, "loc": problem.place, "msg": problem.reason}]})
+    status = 413 if problem.kind == "too_large" else 422
+    reply = failure(status, {"detail": [{"type": problem.kind, "loc": problem.place, "msg": problem.reason}]})
     return Response(reply.body, status, media_type="application/json")
 
 
@@ -86,28 +88,35 @@ async def _recorder(service: Keyed) -> Recorder:
 Recording = Annotated[Recorder, Depends(_recorder)]
 
 
-def takes(form: type[BaseModel], more: dict[Any, Any] | None = None) -> dict[str, Any]:
+def takes(
+    form: type[BaseModel], more: dict[Any, Any] | None = None, idempotent: bool = False
+) -> dict[str, Any]:
     """Describes a route that reads its body with `posted`."""
     schema = form.model_json_schema()
     if inner := schema.pop("$defs", None):
         (schema["properties"]["labels"]["items"],) = inner.values()
     return {
         "openapi_extra": {
-            "requestBody": {"required": True, "content": {"application/json": {"schema": schema}}}
+            "requestBody": {"required": True, "content": {"application/json": {"schema": schema}}},
+            "parameters": [IDEMPOTENCY_KEY] if idempotent else [],
         },
         "responses": errors(400, 408, 413, 415, 429, form=PredictError) | (more or {}),
     }
 
 
 async def posted(request: Request, form: type[Message], work: Callable[[Message], BaseModel]) -> Response:
-    """The body counts against the byte budget until `work`, which runs in a thread, is done with it."""
+    """The body counts against the byte budget until `work`, which runs in a thread, is done with it.
+
+    `work` finds the digest of a request with an Idempotency-Key in `request.state.digest`, or else None.
+    """
     service: Service = request.app.service
     assert service.recorder is not None
     service.check_open()
     http = HttpRequest(dict(request.scope["headers"]), b"", service.settings, service.budget)
 
     def parse_and_work() -> BaseModel:
-        document = http.parse_json(http.inflate(bytes(body)))
+        text = http.inflate(bytes(body))
+        document, request.state.digest = http.parse_json(text), http.digest(request.url.path, text)
         try:
             message = form.model_validate(document)
         except ValidationError as error:
@@ -166,9 +175,21 @@ def find_answer(recorder: Recorder, id: str, whole: bool = True) -> Answer:
     return answer
 
 
-def read_truth(given: Truth, read: Callable[[Any], Any], *place: str | int) -> Any:
-    """None for a foreign input."""
-    with at(*place, "truth"):
-        if given.foreign != (given.truth is None):
-            raise InputError('give either a truth or "foreign": true')
-        return None if given.foreign else read(given.truth)
+class TruthReader:
+    """For one request, whose depth maps share one limit."""
+
+    def __init__(self, service: Service, model: str, spec: ModelSpec) -> None:
+        truths, served = truths_of(spec), service.registry.models.get(model)
+        # Of a model that is out of service, or has just been replaced, only `spec` is known.
+        same = served and served.predictor.manifest is spec
+        calibration = served.predictor.bundle.arrays.examples if served and same else None
+        self._doubt = truths.doubter(spec.targets, getattr(calibration, "truths", None))
+        self._read = truths.request_reader(service.settings.max_map_bytes // 4)
+
+    def read(self, given: Truth, *place: str | int) -> tuple[Any, str | None]:
+        """The truth, which is None for a foreign input, and why it must wait for a person."""
+        with at(*place, "truth"):
+            if given.foreign != (given.truth is None):
+                raise InputError('give either a truth or "foreign": true')
+            truth = None if given.foreign else self._read(given.truth)
+        return truth, None if given.foreign or given.confirm else self._doubt(truth)
