@@ -62,6 +62,9 @@ def test_truths_come_from_a_spreadsheet_as_people_save_it(served, command, tmp_p
     flags = ["--model=regression", f"--url={served.url}"]
     printed = command("feedback", write(tmp_path / "a.csv", *rows, delimiter=";"), *flags)
     assert "Stored 3" in printed and "1 row(s) with no truth" in printed and "record: row 6" in printed
+    assert "1 row(s) are doubtful" in printed and "known: row 2." in printed and "of which 1 need" in printed
+    assert truths(served, "regression")[0] is None
+    assert "doubtful" not in command("feedback", "a.csv", *flags, "--confirm")
     assert truths(served, "regression") == [1234.5, 7.25, None, "foreign"]
 
     book = openpyxl.Workbook()
@@ -163,7 +166,7 @@ def test_images_and_depth_maps_are_exported_as_train_reads_them(served, command,
     sheet = write(
         tmp_path / "lidar/a.csv", ["reference", "truth"], ["near", "near.tiff"], ["far", "far.tiff"]
     )
-    command("feedback", sheet, "--model=depth", f"--url={served.url}", "--depth-scale=1")
+    command("feedback", sheet, "--model=depth", f"--url={served.url}", "--depth-scale=1", "--confirm")
     shutil.rmtree(tmp_path / "lidar")
     command("export", "depth", "--record=record", "--out=rooms")
     np.testing.assert_allclose(list(read_depth(tmp_path / "rooms").truths), maps, atol=6e-4)

@@ -1,6 +1,8 @@
 """`caveat feedback`."""
 
+from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -8,6 +10,14 @@ import caveat
 from caveat.errors import CaveatError
 from caveat.files import Reading, reading_options
 from caveat.files.depth_maps import MILLIMETRES
+
+_NOTES = {
+    "unknown": 'match no answer of "{model}" in the record: {rows}',
+    "doubtful": "are doubtful, since they are far outside all that the model has known: {rows}. Check their unit. "
+    "They fit nothing until they are corrected, or confirmed on the review page or with --confirm",
+    "conflicts": "differ from a reviewer's truth, which stands: {rows}. Decide on the review page, "
+    "or send them with --replace",
+}
 
 
 @click.command()
@@ -19,6 +29,8 @@ from caveat.files.depth_maps import MILLIMETRES
 @click.option(
     "--depth-scale", type=click.FloatRange(1), default=MILLIMETRES, help="Stored units in a metre, for depth."
 )
+@click.option("--confirm", is_flag=True, help="You have checked the truths, so hold none as doubtful.")
+@click.option("--replace", is_flag=True, help="Also replace the truths that reviewers gave.")
 @reading_options
 def feedback(
     file: Path,
@@ -27,6 +39,8 @@ def feedback(
     reference: str | None,
     truth: str | None,
     depth_scale: float,
+    confirm: bool,
+    replace: bool,
     reading: Reading,
 ) -> None:
     """Send the truths in a spreadsheet to a service that keeps a record.
@@ -42,18 +56,25 @@ def feedback(
         numbers = [number for number, _ in sheet.labels()]
         if not numbers:
             raise CaveatError(f"{file} has no row with a truth")
-        outcome = client.feedback(model, (label for _, label in sheet.labels()))
-        unknown = {numbers[at] for at in outcome["unknown"]}
-        if again := [number for number, _ in sheet.respelled(unknown)]:
-            outcome = client.feedback(model, (label for _, label in sheet.respelled(unknown)))
-            unknown = unknown.difference(again) | {again[at] for at in outcome["unknown"]}
+        flags = {name: True for name, given in [("confirm", confirm), ("replace", replace)] if given}
+
+        def send(labels: Iterable[tuple[int, dict[str, Any]]], rows: list[int]) -> dict[str, set[int]]:
+            reply = client.feedback(model, (label | flags for _, label in labels))
+            return {name: {rows[at] for at in reply.get(name, ())} for name in _NOTES}
+
+        found = send(sheet.labels(), numbers)
+        if again := [number for number, _ in sheet.respelled(found["unknown"])]:
+            second = send(sheet.respelled(found["unknown"]), again)
+            found = {name: rows.difference(again) | second[name] for name, rows in found.items()}
     for note in sheet.notes():
         click.echo(f"note: {note}", err=True)
-    stored = len(numbers) - len(unknown)
-    if unknown:
-        rows = ", ".join(map(str, sorted(unknown)[:10])) + (", ..." if len(unknown) > 10 else "")
-        problem = f'{len(unknown):,} row(s) match no answer of "{model}" in the record: row {rows}'
-        if not stored:
-            raise CaveatError(problem)
-        click.echo(f"note: {problem}", err=True)
-    click.echo(f"Stored {stored:,} truth(s).", err=True)
+    stored = len(numbers) - len(found["unknown"])
+    for name, rows in found.items():
+        if rows:
+            listed = ", ".join(map(str, sorted(rows)[:10])) + (", ..." if len(rows) > 10 else "")
+            problem = f"{len(rows):,} row(s) " + _NOTES[name].format(model=model, rows=f"row {listed}")
+            if not stored:
+                raise CaveatError(problem)
+            click.echo(f"note: {problem}", err=True)
+    held = len(found["doubtful"] | found["conflicts"])
+    click.echo(f"Stored {stored:,} truth(s){f', of which {held:,} need a person' * bool(held)}.", err=True)

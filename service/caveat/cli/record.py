@@ -68,13 +68,18 @@ def export(name: str, location: str, out: Path, since: float | None, audited: bo
     Inputs that were marked foreign go beside them, with "-foreign" added to the name, for `train --outliers`.
     """
     from caveat.record.database import open_record
-    from caveat.record.files.export import export_answers, foreign_path
+    from caveat.record.files.export import context_path, export_answers, foreign_path
     from caveat.record.reading import find_answers, model_spec
+    from caveat.record.review import waiting
 
     with open_record(location) as record:
         spec = model_spec(record, name)
         answers = find_answers(record, name, labelled=True, audit=audited or None, since=since)
         tally = export_answers(answers, spec, out)
+        if doubtful := waiting(record, name)["doubtful"]:
+            click.echo(
+                f"note: left out {doubtful:,} doubtful truth(s), which wait on the review page", err=True
+            )
     for kind, why in [
         ("without input", "whose inputs are not kept"),
         ("unsuited", "of a version with other columns"),
@@ -92,6 +97,10 @@ def export(name: str, location: str, out: Path, since: float | None, audited: bo
             f"note: {tally['with an angle']:,} photo(s) came with a field_of_view, which their files do not hold: "
             "give it to `train` as --field-of-view",
             err=True,
+        )
+    if tally["with context"]:
+        click.echo(
+            f"Wrote the context of {tally['with context']:,} input(s) to {context_path(out)}.", err=True
         )
     if tally["foreign"]:
         click.echo(

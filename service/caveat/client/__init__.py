@@ -23,7 +23,8 @@ class Client:
     """Safe to share between threads, and keeps its connections open until it is closed.
 
     `api_key` defaults to `CAVEAT_API_KEY`. `timeout` is in seconds, for each request. A request that meets a
-    429, a 503 or a dropped connection is sent again at most `retries` times.
+    429, a 503 or a dropped connection is sent again at most `retries` times, and takes effect once. So is one
+    whose connection is refused by a service that has answered before.
     """
 
     def __init__(
@@ -38,17 +39,20 @@ class Client:
         inputs: Any,
         *,
         references: Iterable[str | int | None] | None = None,
+        context: Iterable[Mapping[str, Any] | None] | None = None,
         **options: Unpack[Asked],
     ) -> list[Result]:
         """As `Model.predict`, in as many requests as the server's limits need.
 
         `references` are your own keys for the inputs, by which a service with a record takes their truths.
+        `context` has a flat dict or None for each input, which reviewers see and the model does not.
         """
-        return self._run(self._calls.predict(model, inputs, references, options))
+        return self._run(self._calls.predict(model, inputs, references, context, options))
 
     def feedback(self, model: str, labels: Iterable[Mapping[str, Any]]) -> dict[str, Any]:
-        """Send truths, each as `{"id" or "reference": ..., "truth": ...}`. Gives `stored` and `unknown`.
+        """Send truths, each as `{"id" or "reference": ..., "truth": ...}`.
 
+        Gives `stored`, and the places of the labels that are `unknown`, and of any `doubtful` or `conflicts`.
         A depth map is an array in metres, or the `Path` or bytes of a 16-bit PNG in millimetres.
         """
         return self._run(self._calls.feedback(model, labels))
@@ -99,13 +103,15 @@ class AsyncClient:
         inputs: Any,
         *,
         references: Iterable[str | int | None] | None = None,
+        context: Iterable[Mapping[str, Any] | None] | None = None,
         **options: Unpack[Asked],
     ) -> list[Result]:
         """As `Model.predict`, in as many requests as the server's limits need.
 
         `references` are your own keys for the inputs, by which a service with a record takes their truths.
+        `context` has a flat dict or None for each input, which reviewers see and the model does not.
         """
-        return await self._run(self._calls.predict(model, inputs, references, options))
+        return await self._run(self._calls.predict(model, inputs, references, context, options))
 
     async def feedback(self, model: str, labels: Iterable[Mapping[str, Any]]) -> dict[str, Any]:
         """As `Client.feedback`."""

@@ -1,6 +1,7 @@
 """What the clients do, without the sending: split the inputs to fit the server, and join the answers."""
 
 import json
+import secrets
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
@@ -12,12 +13,9 @@ from caveat.client.retries import Send, Steps, fetch
 from caveat.client.wire import Piece, image_piece, label_piece, read_result, row_piece, text_piece, to_json
 from caveat.errors import InputError, LimitError
 from caveat.inputs.frames import list_inputs, list_texts
-from caveat.record.entries import read_references
+from caveat.record.entries import read_contexts, read_references
 from caveat.tasks.options import OPTIONS, read_options
 from caveat.tasks.results import Result, of_version
-
-_JSON = {"Content-Type": "application/json"}
-_REFERENCES = b'],"references":['
 
 
 class Calls:
@@ -38,36 +36,42 @@ class Calls:
         return (yield from fetch(Send("GET", f"models/{quote(name, safe='')}/promises", {}), "coverage"))
 
     def predict(
-        self, model: str, inputs: Any, references: Iterable[Any] | None, asked: Mapping[str, Any]
+        self, model: str, inputs: Any, references: Any, context: Any, asked: Mapping[str, Any]
     ) -> Steps[list[Result]]:
         options = read_options(asked)
-        keys = references if references is None or isinstance(references, str) else list(references)
+        lists = {
+            name: given if isinstance(given, str | Mapping) else list(given)
+            for name, given in [("references", references), ("context", context)]
+            if given is not None
+        }
         inputs = list(inputs) if isinstance(inputs, Iterator) else inputs
         known = self._described.get(model)
         try:
-            return (yield from self._predict(known or (yield from self.model(model)), inputs, keys, options))
+            return (yield from self._predict(known or (yield from self.model(model)), inputs, lists, options))
         except InputError:
             # Since it was described, the model may have been replaced by one that takes other inputs.
             if known is None or (described := (yield from self.model(model))) == known:
                 raise
-        return (yield from self._predict(described, inputs, keys, options))
+        return (yield from self._predict(described, inputs, lists, options))
 
     def _predict(
-        self, model: dict[str, Any], inputs: Any, references: Any, options: dict[str, Any]
+        self, model: dict[str, Any], inputs: Any, lists: dict[str, Any], options: dict[str, Any]
     ) -> Steps[list[Result]]:
         limits, (listed, encode, limit) = model["limits"], _listed(model["input"], inputs)
         pieces = _pieces(listed, encode)
-        if references is not None:
-            keys = map(to_json, read_references(references, len(listed)))
-            pieces = (replace(piece, reference=key) for piece, key in zip(pieces, keys, strict=True))
+        if texts := {name: _entries(name, given, len(listed)) for name, given in lists.items()}:
+            pieces = (
+                replace(piece, beside={name: entries[at] for name, entries in texts.items()})
+                for at, piece in enumerate(pieces)
+            )
         head = to_json({"model": model["name"], **options, "inputs": []}).removesuffix(b"]}")
-        room = _room(limits, head if references is None else head + _REFERENCES)
+        room = _room(limits, head + b"".join(map(_opening, lists)))
         most = limits[limit]
         waiting = deque[Piece]()
         results: list[Result] = []
         while taken := _take(waiting, pieces, most, *room):
             if taken[0].size > room[0] and taken[0].file:
-                request = _file_request(model["name"], taken[0].file, taken[0].reference, options)
+                request = _file_request(model["name"], taken[0].file, taken[0].beside, options)
             else:
                 request = _json_request("predict", head, taken)
             try:
@@ -93,7 +97,7 @@ class Calls:
         limits = (self._described.get(model) or (yield from self.model(model)))["limits"]
         head = to_json({"model": model, "labels": []}).removesuffix(b"]}")
         pieces, waiting, most = _pieces(labels, label_piece), deque[Piece](), limits["max_rows"]
-        sent, unknown = 0, list[int]()
+        sent, places = 0, {"unknown": list[int]()}
         while taken := _take(waiting, pieces, most, *_room(limits, head)):
             try:
                 response = yield from fetch(_json_request("feedback", head, taken), "stored")
@@ -104,9 +108,10 @@ class Calls:
                     continue
                 error.index = None if error.index is None else sent + error.index
                 raise
-            unknown += [sent + at for at in response["unknown"]]
+            for name in response.keys() & {"unknown", "doubtful", "conflicts"}:
+                places.setdefault(name, []).extend(sent + at for at in response[name])
             sent += len(taken)
-        return {"stored": sent - len(unknown), "unknown": unknown}
+        return {"stored": sent - len(places["unknown"]), **places}
 
 
 def _listed(schema: dict[str, Any], inputs: Any) -> tuple[list[Any], Callable[[Any], Piece], str]:
@@ -120,6 +125,26 @@ def _listed(schema: dict[str, Any], inputs: Any) -> tuple[list[Any], Callable[[A
     return list_inputs(inputs, None), image_piece, "max_images"
 
 
+def _entries(name: str, given: Any, count: int) -> list[bytes]:
+    """Checked before anything is sent, so that an error names its place in the whole list."""
+    if name == "references":
+        return list(map(to_json, read_references(given, count)))
+    try:
+        plain = json.loads(to_json(given))
+    except (InputError, TypeError):
+        raise InputError("must hold only texts, numbers, booleans and dates", field=name) from None
+    return [(text or "null").encode() for text in read_contexts(plain, count)]
+
+
+def _opening(name: str) -> bytes:
+    return b'],"%b":[' % name.encode()
+
+
+def _once() -> dict[str, str]:
+    """A retry sends the same key, so that the request takes effect once."""
+    return {"Idempotency-Key": secrets.token_hex(16)}
+
+
 def _room(limits: dict[str, int], head: bytes) -> tuple[int, int]:
     return limits["max_body_bytes"] - Piece(head).size, limits["max_json_values"] - Piece(head).values
 
@@ -127,9 +152,11 @@ def _room(limits: dict[str, int], head: bytes) -> tuple[int, int]:
 def _json_request(path: str, head: bytes, pieces: list[Piece]) -> Send:
     """`head` ends in the open list that the pieces go into."""
     body = head + b",".join(piece.text for piece in pieces)
-    if pieces[0].reference:
-        body += _REFERENCES + b",".join(piece.reference for piece in pieces)
-    return Send("POST", path, {"content": body + b"]}", "headers": _JSON})
+    for name in pieces[0].beside:
+        body += _opening(name) + b",".join(piece.beside[name] for piece in pieces)
+    return Send(
+        "POST", path, {"content": body + b"]}", "headers": {"Content-Type": "application/json", **_once()}}
+    )
 
 
 def _pieces(inputs: Iterable[Any], encode: Callable[[Any], Piece]) -> Iterator[Piece]:
@@ -154,9 +181,13 @@ def _take(waiting: deque[Piece], rest: Iterator[Piece], most: int, size: int, va
     return taken
 
 
-def _file_request(model: str, file: bytes, reference: bytes, options: dict[str, Any]) -> Send:
+def _file_request(model: str, file: bytes, beside: Mapping[str, bytes], options: dict[str, Any]) -> Send:
     """For an image that fits the limit only without base64, which adds a third."""
     query = {name: OPTIONS[name].to_text(value) for name, value in options.items()}
-    if key := reference and json.loads(reference):
-        query["reference"] = key
-    return Send("POST", f"predict/{quote(model, safe='')}", {"content": file, "params": query})
+    if reference := json.loads(beside.get("references", b"null")):
+        query["reference"] = reference
+    if "context" in beside:
+        query["context"] = beside["context"].decode()
+    return Send(
+        "POST", f"predict/{quote(model, safe='')}", {"content": file, "params": query, "headers": _once()}
+    )

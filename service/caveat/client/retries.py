@@ -17,7 +17,7 @@ T = TypeVar("T")
 
 LONGEST_WAIT = 60
 _BACKOFF = tenacity.wait_exponential(multiplier=0.25, max=8)
-# What a server that restarts does to an open connection. Any request can safely go again.
+# What a server that restarts does to an open connection. Its Idempotency-Key lets a request go again.
 _DROPPED = (httpx.RemoteProtocolError, httpx.ReadError, httpx.WriteError)
 
 
@@ -47,11 +47,24 @@ def advance(steps: Steps[T], outcome: Outcome | None) -> Send | Done[T]:
 
 def retrying(request: Callable[..., Any], retries: int, sleep: Callable[[float], Any]) -> Any:
     """httpx's `request`, blocking or async, sent again while that may help. It ends as its last try did."""
+    reached = False
+
+    def wait(state: tenacity.RetryCallState) -> float:
+        """Seconds until another try; infinite where that would not help."""
+        nonlocal reached
+        assert state.outcome
+        if not (error := state.outcome.exception()):
+            reached = True
+            return _asked_wait(state.outcome.result(), _BACKOFF(state))
+        # A service that never answered is more likely at another address than restarting.
+        passing = isinstance(error, _DROPPED) or (reached and isinstance(error, httpx.ConnectError))
+        return _BACKOFF(state) if passing else float("inf")
+
     return tenacity.retry(
         sleep=sleep,
-        retry=lambda state: _wait(state) <= LONGEST_WAIT,
+        retry=lambda state: wait(state) <= LONGEST_WAIT,
         # The jitter keeps clients that were refused together from coming back together.
-        wait=lambda state: _wait(state) * random.uniform(1, 1.25),
+        wait=lambda state: wait(state) * random.uniform(1, 1.25),
         stop=tenacity.stop_after_attempt(retries + 1),
         retry_error_callback=lambda state: state.outcome and state.outcome.result(),
     )(request)
@@ -71,18 +84,14 @@ def fetch(request: Send, expected: str) -> Steps[dict[str, Any]]:
     return document
 
 
-def _wait(state: tenacity.RetryCallState) -> float:
-    """Seconds until another try; infinite where that would not help."""
-    assert state.outcome
-    if error := state.outcome.exception():
-        return _BACKOFF(state) if isinstance(error, _DROPPED) else float("inf")
-    if (response := state.outcome.result()).status_code not in (429, 503):
+def _asked_wait(response: httpx.Response, backoff: float) -> float:
+    if response.status_code not in (429, 503):
         return float("inf")
     asked = response.headers.get("retry-after", "")
     if asked.isdecimal():
         return float(asked)
     date = parsedate_tz(asked)
-    return max(mktime_tz(date) - time.time(), 0) if date else _BACKOFF(state)
+    return max(mktime_tz(date) - time.time(), 0) if date else backoff
 
 
 def _json_object(response: httpx.Response) -> dict[str, Any]:

@@ -4,7 +4,7 @@ import io
 import json
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from datetime import date, time
 from decimal import Decimal
 from numbers import Real
@@ -23,7 +23,7 @@ from caveat.inputs.text import read_text_input
 from caveat.tasks.fields import field_types
 from caveat.tasks.results import RESULTS, Interval, Map, MapSummary, Reason, Result
 
-_REQUIRED = {task: [field.name for field in fields(kind) if field.init] for task, kind in RESULTS.items()}
+_REQUIRED = {task: [each.name for each in fields(kind) if each.init] for task, kind in RESULTS.items()}
 _PNG_MODES = ("1", "L", "LA", "P", "RGB", "RGBA", "I;16", "I;16B")
 _TIFF_MODES = ("CMYK", "I", "F", "I;16L")
 # Takes and refuses the same objects as a model in this process. The size plays no part in that.
@@ -36,16 +36,16 @@ class Piece:
 
     text: bytes
     file: bytes | None = None
-    reference: bytes = b""
-    """As JSON."""
+    beside: Mapping[str, bytes] = field(default_factory=dict)
+    """Its entry, as JSON, in each other list of the request: `references` and `context`."""
 
     @property
     def size(self) -> int:
-        return len(self.text) + 1 + (len(self.reference) + 1 if self.reference else 0)
+        return sum(len(text) + 1 for text in (self.text, *self.beside.values()))
 
     @property
     def values(self) -> int:
-        return sum(1 + sum(map(text.count, b",[{")) for text in (self.text, self.reference) if text)
+        return sum(1 + sum(map(text.count, b",[{")) for text in (self.text, *self.beside.values()))
 
 
 def _plain(value: Any) -> Any:

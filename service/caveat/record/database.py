@@ -28,7 +28,7 @@ _MOST_ROWS = 1024
 _OLDEST_SQLITE = 3, 32  # An older one takes only 999 parameters in a statement.
 _MIGRATION_LOCK, _ADDING_LOCK = int.from_bytes(b"caveat"), int.from_bytes(b"caveat+")
 # A URL, libpq's `name=value` pairs, or a mistyped one of these, which may hold a password and is no folder.
-_DATABASE = re.compile(r"://|^postgres[\w+]*:|^\w+\s*=|password\s*=|^[^/\\]*:[^\\]*@", re.IGNORECASE)
+_DATABASE = re.compile(r"://|^postgres[\w+]*:|^\w+\s*=|\spassword\s*=|^[^/\\]*:[^\\]*@", re.IGNORECASE)
 # For one transaction only, since a pooler hands the session to other programs.
 _TIMEOUTS = "SET LOCAL lock_timeout = '{0}s'; SET LOCAL idle_in_transaction_session_timeout = '{0}s'"
 _LOCK = tables.totals.update().values(arrivals=tables.totals.c.arrivals)

@@ -68,8 +68,8 @@ def _parse(location: str) -> dict[str, Any]:
             if not any(forbidden in str(settings.get(name)) for name in ("host", "port", "dbname")):
                 return settings
     raise RecordError(
-        "the record's location looks like a database, but cannot be read as one: write "
-        "postgresql://USER:PASSWORD@HOST/DATABASE, or host=HOST dbname=DATABASE, or ./NAME for a folder"
+        "a record is a folder, or postgresql://USER:PASSWORD@HOST/DATABASE, or host=HOST dbname=DATABASE. "
+        "This one looks like a database, but cannot be read as one: if it is a folder, start it with ./"
     )
 
 
@@ -79,7 +79,8 @@ def _connect(settings: dict[str, Any]) -> Connection:
     server, client = (connection.info.parameter_status(f"{end}_encoding") for end in ("server", "client"))
     if client != server:
         connection.close()
-        connection = Connection.connect(prepare_threshold=None, **settings | {"client_encoding": server})
+        settings = settings | {"client_encoding": server}
+        connection = Connection.connect(prepare_threshold=None, **settings)
     if server != "UTF8":
         _store_any_text(connection, "utf-8" if server == "SQL_ASCII" else connection.info.encoding)
     return connection

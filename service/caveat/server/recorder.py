@@ -130,7 +130,7 @@ class Recorder:
 
     def _take(
         self, predictor: Predictor, options: Options, results: list[Result], inputs: list[Any], call: Call
-    ) -> Iterable[tuple[str, bool]] | None:
+    ) -> Iterable[tuple[str | None, bool]] | None:
         """In a model's worker. Gives each result's id and whether it is audited, or None if the buffer refuses."""
         if (encoder := self._encoders.get(predictor)) is None:
             encoder = self._encoders[predictor] = _Encoder(predictor, self._settings.keep_inputs > 0)
