@@ -1,7 +1,8 @@
 """What a user can say about a file that does not speak for itself."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, fields
 from functools import reduce, wraps
 from pathlib import Path
@@ -21,6 +22,8 @@ class Reading:
     encoding: str | None = None
     sheet: str | None = None
     header_row: int | None = None
+    columns: str | None = None
+    """The names for a file with no header, separated by commas."""
     missing: tuple[str, ...] = ()
     """Each is VALUE or COLUMN=VALUE."""
 
@@ -37,10 +40,21 @@ class Reading:
         return tuple(found)
 
 
-def open_text(path: Path, encoding: str | None = None, errors: str = "strict") -> TextIO:
+@contextmanager
+def open_text(path: Path, encoding: str | None = None, errors: str = "strict") -> Iterator[TextIO]:
     """UTF-8, 16 or 32, as the first bytes show. Any other encoding is named, since a guess could misread."""
     with path.open("rb") as start:
-        return path.open(encoding=encoding or json.detect_encoding(start.read(4)), errors=errors, newline="")
+        detected = json.detect_encoding(start.read(4))
+    try:
+        with path.open(encoding=encoding or detected, errors=errors, newline="") as file:
+            yield file
+    except LookupError:
+        raise CaveatError(f'--encoding "{encoding}" is not known; try cp1252 or utf-16') from None
+    except UnicodeError:
+        raise CaveatError(
+            f'{path} is not {encoding or "utf-8"} text. Save it as "CSV UTF-8", .xlsx or .parquet, or name its '
+            "encoding: Excel on Windows in western countries writes --encoding cp1252"
+        ) from None
 
 
 _OPTIONS = [
@@ -54,16 +68,17 @@ _OPTIONS = [
         type=click.Choice(["day-first", "month-first", "year-first"]),
         help="The order in a table's dates, where 01/02/24 could be read in several ways.",
     ),
-    click.option("--encoding", help="Of a text table that is not Unicode, such as cp1252."),
-    click.option("--sheet", help="Of a workbook in which several sheets have the columns."),
+    click.option("--encoding", help="The encoding of a text file that is not Unicode, such as cp1252."),
+    click.option("--sheet", help="The sheet to read, where several in a workbook have the columns."),
     click.option(
         "--header-row", type=click.IntRange(1), metavar="N", help="The row that names a table's columns."
     ),
+    click.option("--columns", metavar="A,B,...", help="Names for the columns of a table that has no header."),
     click.option(
         "--missing",
         metavar="[COLUMN=]VALUE",
         multiple=True,
-        help="A value that stands for none in a table, such as -200. Repeat it for more.",
+        help='A value that means "missing", such as -200. Can be repeated.',
     ),
 ]
 

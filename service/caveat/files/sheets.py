@@ -1,15 +1,20 @@
 """A file as grids of cells, before anything is known of headers or types."""
 
 import csv
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import partial
-from itertools import chain, islice
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from caveat.errors import CaveatError
-from caveat.files.reading import Reading, open_text
+from caveat.files.cell_text import as_text
+from caveat.files.delimited import Delimited
+from caveat.files.json_records import JSON_SUFFIXES, json_records
+from caveat.files.reading import Reading
+from caveat.inputs.cells import read_text
 
 WORKBOOK_SUFFIXES = frozenset({".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"})
 PARQUET_SUFFIXES = frozenset({".parquet", ".pq"})
@@ -17,66 +22,104 @@ TABLE_SUFFIXES = WORKBOOK_SUFFIXES | PARQUET_SUFFIXES | {".csv", ".tsv", ".tab",
 # The tab is first, and so wins a tie: in a file of one column a comma is a decimal mark.
 SEPARATORS = "\t,;|"
 HEADER_WITHIN = 100
-# The csv module's own limit, of 131,072 characters, is less than a web page or a log in one cell.
-_LONGEST_CELL = 2**26
 
 Cells = Sequence[Any]
 
 
 @dataclass(frozen=True)
 class Sheet:
-    """A workbook's sheet, a Parquet file, or a text file as one of the separators would split it."""
+    """A workbook's sheet, a Parquet or JSON file, or a text file as one of the separators would split it."""
 
     top: list[Cells]
     """The first rows, among which is the header."""
-    rows_after: Callable[[int], Iterator[Cells]]
-    """Reads the file anew, past that many rows."""
+    rows_after: Callable[..., Iterator[Cells]]
+    """Reads the file anew, past that many rows. With a `separator`, it is `Delimited.rows`."""
     name: str = ""
     separator: str = ""
     first_number: int = 1
-    """What a person calls the first row. Parquet's names are in no row."""
+    """What a person calls the first row. It is 0 where the names are in no row of the file, as in Parquet."""
+    laid_out: bool = True
+    """Whether an empty row is there for the eye. In Parquet a row of nulls is a record like any other."""
+    notes: list[str] = field(default_factory=list)
+    """What was read one way, and could have been meant in another."""
+
+    def sample(self, skip: int) -> list[Cells]:
+        """The first rows below a header."""
+        return self.top[skip:] or list(islice(self.rows_after(skip), HEADER_WITHIN))
 
 
 def sheets(path: Path, reading: Reading) -> list[Sheet]:
     if path.exists() and not path.is_file():
         what = "a folder" if path.is_dir() else "not a file"
-        raise CaveatError(f"{path} is {what}, and this model takes a table: a CSV, Excel or Parquet file")
+        raise CaveatError(
+            f"{path} is {what}, and this model takes a table: a CSV, Excel, Parquet or JSON Lines file"
+        )
     suffix, top = path.suffix.lower(), (reading.header_row or 0) + HEADER_WITHIN
     if suffix in WORKBOOK_SUFFIXES:
         return _workbook(path, reading.sheet, top)
     if suffix in PARQUET_SUFFIXES:
-        return [Sheet(list(islice(_parquet(path, 0), 1)), partial(_parquet, path), first_number=0)]
-    readers = {separator: partial(_text, path, reading.encoding, separator) for separator in SEPARATORS}
+        return [
+            Sheet(list(islice(_parquet(path, 0), 1)), partial(_parquet, path), first_number=0, laid_out=False)
+        ]
+    if suffix in JSON_SUFFIXES:
+        return [_json(path, reading.encoding)]
+    splits = [Delimited(path, reading.encoding, separator).with_its_quoting() for separator in SEPARATORS]
     return [
-        Sheet(list(islice(read(0, strict=False), top)), read, separator=separator)
-        for separator, read in readers.items()
+        Sheet(
+            list(islice(each.rows(0, strict=False), top)),
+            each.rows,
+            separator=each.separator,
+            notes=each.notes,
+        )
+        for each in splits
     ]
 
 
-def _text(
-    path: Path, encoding: str | None, separator: str, skip: int, strict: bool = True
-) -> Iterator[Cells]:
-    """Strict below the header, where a stray quote would otherwise swallow the rows after it."""
-    number = skip
-    csv.field_size_limit(_LONGEST_CELL)
-    try:
-        with open_text(path, encoding) as file:
-            # A named encoding, such as utf-8, leaves a byte-order mark in.
-            lines = chain([file.readline().removeprefix("\ufeff")], file)
-            split = partial(csv.reader, lines, delimiter=separator, skipinitialspace=True)
-            list(islice(split(), skip))
-            for number, cells in enumerate(split(strict=strict), skip + 1):  # noqa: B007
-                yield cells
-    except LookupError:
-        raise CaveatError(f'--encoding "{encoding}" is not known; try cp1252 or utf-16') from None
-    except UnicodeError:
-        raise CaveatError(
-            f'{path} is not {encoding or "utf-8"} text. Save it as "CSV UTF-8", .xlsx or .parquet, or name its '
-            "encoding: Excel on Windows in western countries writes --encoding cp1252"
-        ) from None
-    except csv.Error as error:
-        if strict:
-            raise CaveatError(f"{path}, row {number + 1}: {error}; look for a stray quotation mark") from None
+def with_names(path: Path, candidates: list[Sheet], reading: Reading) -> Sheet:
+    """The sheet whose rows have as many cells as `--columns` has names, below a header of those."""
+    names = next(csv.reader([reading.columns or ""], skipinitialspace=True))
+    if reading.header_row or not candidates or candidates[0].first_number == 0:
+        raise CaveatError(f"--columns is for a table with no header, and {path} has one or is empty")
+    widths = [
+        Counter(len(cells) for cells in sheet.top if any(map(read_text, cells))) for sheet in candidates
+    ]
+    fitting = [
+        (count[len(names)], -at) for at, count in enumerate(widths) if 2 * count[len(names)] > count.total()
+    ]
+    if not fitting:
+        usual = max((count.most_common(1)[0][0] for count in widths if count), default=0)
+        raise CaveatError(f"--columns has {len(names)} name(s), but the rows of {path} have {usual} cell(s)")
+    sheet = candidates[-max(fitting)[1]]
+    if sheet.name and len(fitting) > 1:
+        raise CaveatError(f"{path}: several sheets have {len(names)} columns; choose one with --sheet")
+    return replace(
+        sheet, top=[names], rows_after=lambda skip, **how: sheet.rows_after(skip - 1, **how), first_number=0
+    )
+
+
+def _json(path: Path, encoding: str | None) -> Sheet:
+    """Each key of any record is a column. A bare string is a text, and what is nested stays JSON."""
+    records, _ = json_records(path, encoding)
+
+    def objects() -> Iterator[tuple[int, dict[str, Any]]]:
+        for number, place, value, problem in records():
+            if problem or not isinstance(value, dict | str):
+                raise CaveatError(
+                    f"{path}, {place}: {problem or 'must be an object with a key for each column'}"
+                )
+            yield number, value if isinstance(value, dict) else {"text": value}
+
+    def rows(skip: int) -> Iterator[Cells]:
+        last = 0
+        for number, record in objects():
+            yield from [()] * (number - last - 1)  # Empty lines, so that a row's number is its line's.
+            yield [
+                as_text(cell) if isinstance(cell := record.get(name), list | dict) else cell for name in names
+            ]
+            last = number
+
+    names = list(dict.fromkeys(name for _, record in objects() for name in record))
+    return Sheet([names], rows, first_number=0)
 
 
 def _workbook(path: Path, only: str | None, top: int) -> list[Sheet]:

@@ -10,7 +10,8 @@ from caveat.bundle.schema import MissingValue
 from caveat.errors import CaveatError, InputError
 from caveat.files.header import find_header, name_key, second_headers
 from caveat.files.reading import Reading
-from caveat.files.sheets import Cells, sheets
+from caveat.files.sheets import Cells, sheets, with_names
+from caveat.files.spilled import with_texts_joined
 from caveat.inputs.categories import missing_test
 from caveat.inputs.cells import CellError, quoted, read_text
 
@@ -39,9 +40,12 @@ class Table:
         reading: Reading | None = None,
         missing_values: Sequence[MissingValue] = (),
     ) -> None:
-        self.path, self.reading = path, reading or Reading()
+        self.path, self.reading, self._wanted = path, reading or Reading(), wanted
         found = sheets(path, self.reading)
-        self.sheet, self._header_at = find_header(path, found, wanted, self.reading.header_row)
+        if self.reading.columns is not None:
+            found = [with_names(path, found, self.reading)]
+        sheet, self._header_at = find_header(path, found, wanted, self.reading.header_row)
+        self.sheet = with_texts_joined(sheet, self._header_at, wanted, str(path))
         self._header = self.sheet.top[self._header_at]
         names = [read_text(cell) for cell in self._header]
         while self.sheet.separator and not names[-1]:
@@ -51,8 +55,7 @@ class Table:
         self.header_number = self._header_at + self.sheet.first_number
         self.skipped: dict[str, list[int]] = {}
         """The numbers of the rows that were left out, by the reason, once `rows` has run to its end."""
-        self.notes: list[str] = []
-        """What was read one way, and could have been meant in another."""
+        self.notes = self.sheet.notes
         name, count = Counter(self.columns).most_common(1)[0]
         if count > 1:
             raise CaveatError(f"{path}: {count} columns are named {quoted(name)}; give each its own name")
@@ -74,7 +77,11 @@ class Table:
             both = " and ".join(quoted(self.columns[at]) for at in found)
             raise CaveatError(f"{self.path}: both {both} could be the column {quoted(name)}; rename one")
         listed = ", ".join(map(quoted, self.columns[:30])) + (", ..." if len(self.columns) > 30 else "")
-        raise CaveatError(f"{self.path} has no column {quoted(name)}; its header seems to be {listed}")
+        headless = self.sheet.first_number and not any(map(self.has, self._wanted))
+        advice = ". If it has no header, name its columns with --columns A,B,..." if headless else ""
+        raise CaveatError(
+            f"{self.path} has no column {quoted(name)}; its header seems to be {listed}{advice}"
+        )
 
     def has(self, name: str) -> bool:
         return name_key(name) in map(name_key, self.columns)
@@ -106,10 +113,8 @@ class Table:
 
     def rows(self) -> Iterator[Row]:
         width, skipped = len(self.columns), dict[str, list[int]]()
-        # In Parquet a row of nulls is a record like any other, and its answer must keep its place.
-        laid_out = self.sheet.first_number == 1
         for number, cells in enumerate(self.sheet.rows_after(self._header_at + 1), self.header_number + 1):
-            if laid_out and (reason := self._layout(cells)):
+            if self.sheet.laid_out and (reason := self._layout(cells)):
                 skipped.setdefault(reason, []).append(number)
             elif number in self._second_headers:
                 skipped.setdefault("units or a second header", []).append(number)
@@ -119,6 +124,9 @@ class Table:
                 yield Row(number, cells[:width])
             else:
                 error = f"row {number}: has {len(cells)} cells, but the header has {width}"
+                if width < len(cells) <= len(self._header):
+                    at = next(at for at in range(width, len(cells)) if read_text(cells[at]))
+                    error = f"row {number}: has {quoted(cells[at])} in column {at + 1}, which has no name"
                 yield Row(number, [*cells, *[""] * width][:width], error)
         self.skipped |= skipped
 

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any, ClassVar, Generic, Literal, TypeVar
@@ -13,7 +13,7 @@ from caveat.datasets.load import DataOptions
 from caveat.errors import CaveatError, InputError
 from caveat.files import Reading
 from caveat.files.images import name_text
-from caveat.files.json_records import json_records
+from caveat.files.json_records import Record, json_records
 from caveat.files.sources import Part, Source, batched, kinds_of
 from caveat.inputs.cells import quoted
 from caveat.truths import Truths
@@ -94,8 +94,11 @@ class InputKind(ABC, Generic[Schema]):
         """What `train --from` takes from the schema, by the name of each parameter."""
         return {}
 
-    def json_reader(self, reading: Reading) -> Callable[[Any], Any]:
-        """From a JSON file's record to an input. It raises `InputError` early, where the record's place is known."""
+    def json_reader(self, reading: Reading, keys: Collection[str]) -> Callable[[Any], Any]:
+        """From a JSON file's record to an input. It raises `InputError` early, where the record's place is known.
+
+        `keys` are all that the file's records have.
+        """
         return lambda given: given
 
     def json_cells(self, file: str, at: int, given: Any) -> dict[str, Any]:
@@ -104,14 +107,16 @@ class InputKind(ABC, Generic[Schema]):
 
     def json_source(self, path: Path, reading: Reading) -> Source:
         """Each record is read as in a request, and not as a table's row."""
-        name, read = name_text(str(path)), self.json_reader(reading)
-        records, options = json_records(path)
+        name = name_text(str(path))
+        records, options = json_records(path, reading.encoding)
         count, kinds = 0, dict[str, set[type]]()
         for count, record in enumerate(records(), 1):
             for column, cell in self.json_cells(name, count - 1, record.value).items():
                 kinds.setdefault(column, set()).update(kinds_of([cell]))
+        read = self.json_reader(reading, kinds.keys())
 
-        def outcome(place: str, given: Any, problem: str | None) -> tuple[Any, str | None]:
+        def outcome(record: Record) -> tuple[Any, str | None]:
+            _, place, given, problem = record
             try:
                 return (None, f"{place}: {problem}") if problem else (read(given), None)
             except InputError as error:
@@ -120,7 +125,7 @@ class InputKind(ABC, Generic[Schema]):
         def parts(size: int) -> Iterator[Part]:
             for some in batched(enumerate(records()), size):
                 rows = [self.json_cells(name, at, record.value) for at, record in some]
-                inputs, errors = zip(*(outcome(*record) for _, record in some), strict=True)
+                inputs, errors = zip(*(outcome(record) for _, record in some), strict=True)
                 yield Part({column: [row.get(column) for row in rows] for column in kinds}, inputs, errors)
 
         return Source(name, count, kinds, parts, options=options)

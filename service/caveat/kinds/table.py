@@ -1,6 +1,6 @@
 """Rows of named features."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
 from typing import Any
@@ -54,10 +54,13 @@ class TableKind(Tabular[TableInput]):
         values = tuple(dict.fromkeys((*self.schema.missing_values, *stated)))
         return self.schema.model_copy(update={"features": features, "missing_values": values})
 
-    def json_reader(self, reading: Reading) -> Callable[[Any], Any]:
+    def json_reader(self, reading: Reading, keys: Collection[str]) -> Callable[[Any], Any]:
         encoder = TableEncoder(self.as_stated(reading))
+        # As in training, a key that only some records have is a gap in the others.
+        gaps = {each.name: None for each in self.schema.features if each.missing and each.name in keys}
 
         def read(given: Any) -> Any:
+            given = gaps | given if gaps and type(given) is dict else given
             encoder.encode([given])
             # The model knows nothing of the flags.
             return encoder.plain(given) if reading.decimal or reading.dates or reading.missing else given

@@ -1,7 +1,7 @@
 """One text."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Any
 
@@ -63,7 +63,7 @@ class TextKind(Tabular[TextInput]):
     def train_flags(self) -> dict[str, Any]:
         return {"column": self.schema.column}
 
-    def json_reader(self, reading: Reading) -> Callable[[Any], Any]:
+    def json_reader(self, reading: Reading, keys: Collection[str]) -> Callable[[Any], Any]:
         def read(given: Any) -> Any:
             if isinstance(given, dict) and self.schema.column in given:
                 given = {"text": given[self.schema.column]}

@@ -38,7 +38,7 @@ _WITH_UNIT = re.compile(r"[<>~≤≥]? ?[+-]?[\d.,]+ ?([^\d_-]\D{0,11}[23]?)")
 _MOST_UNITS = 6
 # "36 months" and "60 months" are two categories. With more values than this they are measurements.
 _FEW = 12
-_SUBTOTAL = re.compile(r"(.* |sub-?)?totals?", re.I)
+SUBTOTAL = re.compile(r"(.* |sub-?)?totals?", re.I)
 
 
 @dataclass(frozen=True)
@@ -60,13 +60,13 @@ def data_rows(table: Table) -> list[Row]:
     """
     rows = list(table.rows())
     if len(rows) > 2:
-        table.skipped["totals"] = totals = _closing_totals(rows)
+        table.skipped["totals"] = totals = closing_totals(rows)
         rows = [row for row in rows if row.number not in totals]
     if not rows:
         raise CaveatError(f"{table.path} has a header but no rows")
     if error := next((row.error for row in rows if row.error), None):
         raise CaveatError(f"{table.path}, {error}; mend or delete that row")
-    if sums := [row for row in rows if _SUBTOTAL.fullmatch(first_words(row.cells)[1])]:
+    if sums := [row for row in rows if SUBTOTAL.fullmatch(first_words(row.cells)[1])]:
         warn(
             f"{table.path.name}: {len(sums):,} row(s) are read as data but may sum up others, such as row "
             f"{sums[0].number}, which starts with {quoted(first_words(sums[0].cells)[1])}; if so, delete them"
@@ -191,7 +191,7 @@ def _is_boolean(cell: Any) -> bool:
     return True
 
 
-def _closing_totals(rows: list[Row]) -> list[int]:
+def closing_totals(rows: list[Row]) -> list[int]:
     """There can be several, as "Total" and "Average", with notes below. A word that recurs is a category."""
     numbers = []
     for row in reversed(rows[-_CLOSING_ROWS:]):

@@ -1,5 +1,6 @@
 """Warnings for columns that can be read, but may not mean what they were read as."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from datetime import date
@@ -13,6 +14,7 @@ from caveat.inputs.cells import is_accounting_zero, is_missing, quoted
 from caveat.inputs.dates import short_year
 from caveat.progress import some
 
+_BETWEEN_LABELS = re.compile(r"[|;,+&/]")
 _RECENT_YEARS = 30
 # The years 1990 to 2040, as Excel counts their days.
 _SERIALS = 32_874, 51_501
@@ -79,3 +81,22 @@ def _stand_ins(values: np.ndarray[Any, Any]) -> Iterator[tuple[float, int]]:
                 end < 0 <= rest.min() and gap > 1
             ):
                 yield float(end), count
+
+
+def several_labels(column: Column) -> list[str]:
+    """A warning where cells such as a|b combine labels that also occur alone, or in another order."""
+    parts = {
+        label: frozenset(filter(None, (part.strip(" \"'[](){}") for part in _BETWEEN_LABELS.split(label))))
+        for label in dict.fromkeys(filter(None, column.values))
+    }
+    spellings, uses = Counter(parts.values()), Counter(part for own in parts.values() for part in own)
+    combined = [
+        label
+        for label, own in parts.items()
+        if len(own) > 1
+        and min(uses[part] for part in own) > 1
+        and (spellings[own] > 1 or any(frozenset([part]) in spellings for part in own))
+    ]
+    advice = "A model gives one label: keep one in each cell, or train a yes-or-no model for each label"
+    found = f"the target {quoted(column.name)} has cells that look like several labels"
+    return [f"{found}: {some(map(quoted, combined))}. Each is a class of its own. {advice}"] * bool(combined)

@@ -22,7 +22,7 @@ from caveat.datasets.tables.columns import (
     read_groups,
     respellings,
 )
-from caveat.datasets.tables.doubts import doubts
+from caveat.datasets.tables.doubts import doubts, several_labels
 from caveat.datasets.tables.schema import as_feature, respelled_as
 from caveat.datasets.tables.summary import NO_TARGET, describe, summary
 from caveat.errors import CaveatError
@@ -244,17 +244,21 @@ def _check_target(table: Table, column: Column, roles: Roles | None) -> list[str
             f"{table.path}: the target {name} has fewer than two values: there is nothing to learn"
         )
     if column.type == "category":
+        several = several_labels(column)
         if len(values) > max(2, len(column.values) / 3):
+            advice = several[0] if several else roles and "if it holds numbers, pass --task regression"
             raise CaveatError(
                 f"{table.path}: the target {name} has {len(values):,} labels in {len(column.values):,} rows, "
-                "too few rows for each" + ("; if it holds numbers, pass --task regression" if roles else "")
+                f"too few rows for each{f'; {advice}' if advice else ''}"
             )
         if gaps := sorted(label for label in values if is_missing(label) and label.lower() != "none"):
             return [
                 f"the target {name} has the label {some(map(quoted, gaps))}, which is learned like any other; "
-                "if it marks a gap, empty those cells"
+                "if it marks a gap, empty those cells",
+                *several,
             ]
-    elif roles and roles.task is None and len(roles.targets) == 1 and len(values) <= _FEW_VALUES:
+        return several
+    if roles and roles.task is None and len(roles.targets) == 1 and len(values) <= _FEW_VALUES:
         return [
             f"the target {name} has only {len(values)} values, and is read as a number; "
             "if they are labels, pass --task classification"
