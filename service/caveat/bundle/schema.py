@@ -12,6 +12,7 @@ from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt, m
 
 DecimalMark = Literal["point", "comma"]
 DateOrder = Literal["day-first", "month-first", "year-first"]
+ConfidenceScale = Literal[1, 5, 10, 100, "log"]
 LONGEST_TEXT = 50_000
 
 
@@ -73,7 +74,31 @@ class DateFeature(_Feature):
     first_year: int | None = _optional("The earliest year that two digits mean, if not 50 before the mean")
 
 
-Feature = NumberFeature | CategoryFeature | BooleanFeature | DateFeature
+class TextFeature(_Feature):
+    """Free text, which the bundle's `tokenizer.json` turns into token ids. An empty one is missing."""
+
+    type: Literal["text"] = "text"
+    max_characters: int = Field(LONGEST_TEXT, gt=0, description="A longer text is refused")
+
+
+class AnswerFeature(_Feature):
+    """What an outside model answered. Any string is valid, and an empty one is missing."""
+
+    type: Literal["answer"] = "answer"
+    categories: tuple[str, ...] = Field((), description="The answers that the judge tells apart")
+    open: bool = Field(False, description="Whether training saw other answers; if not, another is unfamiliar")
+
+
+class ConfidenceFeature(_Feature):
+    """How confident an outside model said it was. What cannot be read as a confidence is missing."""
+
+    type: Literal["confidence"] = "confidence"
+    scale: ConfidenceScale = Field(1, description='The number that means certain, or "log" for log probabilities')
+
+
+Feature = (
+    NumberFeature | CategoryFeature | BooleanFeature | DateFeature | TextFeature | AnswerFeature | ConfidenceFeature
+)
 
 
 class MissingValue(Frozen):
@@ -88,10 +113,17 @@ class TableInput(Frozen):
     encoding: Literal["standard-one-hot", "standard-one-hot-then-plain"] = "standard-one-hot"
     features: tuple[Annotated[Feature, Field(discriminator="type")], ...] = Field(min_length=1)
     missing_values: tuple[MissingValue, ...] = _optional("Values that are read as `null`", ())
+    max_tokens: int | None = _optional("The model reads no more of each text, and then says `truncated`")
+
+    @property
+    def texts(self) -> list[TextFeature]:
+        return [feature for feature in self.features if feature.type == "text"]
 
     @model_validator(mode="after")
-    def _names_differ(self) -> Self:
+    def _features_fit(self) -> Self:
         require_distinct((feature.name for feature in self.features), "feature")
+        if bool(self.texts) != (2 <= (self.max_tokens or 0) <= 8192):
+            raise ValueError("max_tokens, from 2 to 8192, goes with text features, which need it")
         return self
 
 

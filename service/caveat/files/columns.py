@@ -5,6 +5,9 @@ from dataclasses import dataclass
 from functools import lru_cache, partial
 from typing import Any
 
+from caveat.bundle.schema import LONGEST_TEXT
+from caveat.inputs.features import cell_encoder
+from caveat.inputs.text import read_text_cell
 from caveat.bundle.schema import DateOrder, DecimalMark, Feature
 from caveat.errors import InputError
 from caveat.files.notation import century_start, date_orders, decimal_marks
@@ -61,6 +64,8 @@ def cell_readers(table: Table, columns: Mapping[int, Feature | str]) -> dict[int
             read = _remembering(partial(read_date, orders[at], start))
         elif feature and feature.type == "category":
             read = _remembering(partial(_read_category, category_reader(feature)))
+        elif types[at] in ("text", "answer", "confidence"):
+            read = cell_encoder(feature)[1] if feature else partial(read_text_cell, LONGEST_TEXT)
         if is_marked := table.missing_test(at):
             read = partial(_unless, _remembering(is_marked), read)
         largest = largest_number(feature) if feature else LARGEST_NUMBER

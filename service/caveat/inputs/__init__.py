@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 
+from caveat.inputs.text_rows import TextRowEncoder
 from caveat.bundle.schema import Input
 from caveat.inputs.batch import Batch
 from caveat.inputs.image import MAX_PIXELS, ImageEncoder
@@ -15,6 +16,10 @@ def encoder_for(
     schema: Input, max_pixels: int = MAX_PIXELS, files: Mapping[str, bytes] | None = None
 ) -> TableEncoder | ImageEncoder | TextEncoder:
     """`files` are the bundle's further ones."""
+    tokenizer = (files or {}).get(TOKENIZER)
     if schema.kind == "text":
-        return TextEncoder(schema, (files or {}).get(TOKENIZER))
-    return TableEncoder(schema) if schema.kind == "table" else ImageEncoder(schema, max_pixels)
+        return TextEncoder(schema, tokenizer)
+    if schema.kind == "image":
+        return ImageEncoder(schema, max_pixels)
+    worded = any(feature.type in ("text", "answer") for feature in schema.features)
+    return TextRowEncoder(schema, tokenizer) if worded else TableEncoder(schema)

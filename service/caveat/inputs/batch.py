@@ -43,7 +43,9 @@ class Batch:
     sizes: list[PhotoSize]
     """The height and width of each upright image; empty for rows."""
     truncated: list[bool] = field(default_factory=list)
-    """Whether each text lost its end; empty for rows and images."""
+    """Whether each text lost its end; empty for a model that reads no text."""
+    answers: list[str] = field(default_factory=list)
+    """For a judge, the outside model's answer to each input."""
 
     @property
     def tensor(self) -> Array:
@@ -60,7 +62,7 @@ class Batch:
 
     def __getitem__(self, span: slice) -> "Batch":
         arrays = {name: array[span] for name, array in self.arrays.items()}
-        return Batch(arrays, self.unseen_values[span], self.sizes[span], self.truncated[span])
+        return Batch(arrays, self.unseen_values[span], self.sizes[span], self.truncated[span], self.answers[span])
 
     @staticmethod
     def join(batches: Sequence["Batch"]) -> "Batch":
@@ -71,6 +73,7 @@ class Batch:
             [values for batch in batches for values in batch.unseen_values],
             [size for batch in batches for size in batch.sizes],
             [cut for batch in batches for cut in batch.truncated],
+            [answer for batch in batches for answer in batch.answers],
         )
 
 

@@ -11,6 +11,9 @@ from typing import Any
 
 import numpy as np
 
+from caveat.bundle.schema import LONGEST_TEXT, AnswerFeature, ConfidenceFeature, TextFeature
+from caveat.inputs import answers
+from caveat.inputs.text import read_text_cell
 from caveat.bundle.schema import BooleanFeature, CategoryFeature, DateFeature, Feature, NumberFeature
 from caveat.errors import InputError
 from caveat.inputs.categories import Categories, category_digests
@@ -47,6 +50,13 @@ def cell_encoder(feature: Feature) -> tuple[int, Read, Encode]:
             return 1, _read_boolean, lambda value: (1.0 if value else -1.0,)
         case DateFeature():
             return 1 + 2 * len(feature.cycles), partial(_read_date, feature), partial(_encode_date, feature)
+        case TextFeature():
+            return 1, partial(read_text_cell, feature.max_characters), lambda _: (1.0,)
+        case AnswerFeature():
+            known = answers.places(feature.categories)
+            return answers.IN_TEXT + 1, partial(_read_answer, feature, known), partial(answers.answer_columns, feature, known)
+        case ConfidenceFeature():
+            return 2, partial(answers.plain_confidence, feature.scale), partial(answers.confidence_columns, feature.scale)
 
 
 def category_reader(feature: CategoryFeature) -> Read:
@@ -145,6 +155,13 @@ def _category_encoder(feature: CategoryFeature) -> Encode:
         return columns
 
     return encode
+
+
+def _read_answer(feature: AnswerFeature, known: dict[str, int], value: Any) -> str | None:
+    """A known answer comes back in the model's own spelling."""
+    if (text := read_text_cell(LONGEST_TEXT, value)) is None:
+        return None
+    return feature.categories[place - 1] if (place := known.get(answers.answer_key(text))) else text
 
 
 def _read_boolean(value: Any) -> bool | None:

@@ -106,11 +106,12 @@ class TableEncoder(Encoder):
                     value = read(value)
                 columns = None if value is None else encode(value)
             except InputError as error:
-                raise InputError(error.reason, index=index, field=name) from None
+                raise type(error)(error.reason, index=index, field=name) from None
             if columns is None:
                 columns = [0.0] * width
                 if value is not None:
-                    unseen += (UnseenValue(name, "new_category", self._categories[name].like(value)),)
+                    like = self._categories[name].like(value) if name in self._categories else None
+                    unseen += (UnseenValue(name, "new_category", like),)
                 elif name in self._scores:
                     raise InputError("is the model's own output, and cannot be null", index=index, field=name)
                 elif not may_be_missing:

@@ -26,10 +26,10 @@ Export = Callable[[str, Any, Any], None]
 class InputKind(ABC, Generic[Schema]):
     name: ClassVar[str]
     plural: ClassVar[str]
-    counted_as: ClassVar[str]
+    counted_as: str
     """The setting `max_<counted_as>` limits how many inputs a request holds."""
     train_command: ClassVar[str]
-    part_size: ClassVar[int]
+    part_size: int
     """How many inputs of a file are scored at once."""
     stored_as: ClassVar[Literal["json", "image"]] = "json"
     in_own_files: ClassVar[bool] = False

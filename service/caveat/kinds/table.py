@@ -5,6 +5,8 @@ from datetime import UTC, datetime, timedelta
 from functools import cached_property
 from typing import Any
 
+from caveat.bundle.schema import DateFeature
+from caveat.kinds.text import TextKind
 from caveat.bundle.schema import BooleanFeature, CategoryFeature, Feature, NumberFeature, TableInput
 from caveat.datasets.tables.columns import data_rows
 from caveat.files import Reading, Table
@@ -18,7 +20,12 @@ from caveat.kinds.tabular import Tabular
 
 class TableKind(Tabular[TableInput]):
     name, plural, train_command, part_size = "table", "rows", "table", 4096
-    counted_as = "rows"
+
+    def __init__(self, schema: TableInput) -> None:
+        super().__init__(schema)
+        self.counted_as = "texts" if schema.texts else "rows"
+        if schema.texts:
+            self.part_size = TextKind.part_size
 
     @cached_property
     def _encoder(self) -> TableEncoder:
@@ -54,6 +61,11 @@ class TableKind(Tabular[TableInput]):
         values = tuple(dict.fromkeys((*self.schema.missing_values, *stated)))
         return self.schema.model_copy(update={"features": features, "missing_values": values})
 
+    def train_flags(self) -> dict[str, Any]:
+        named = {f.type: f.name for f in self.schema.features}
+        texts = [feature.name for feature in self.schema.texts]
+        return {"texts": texts, "answer": named.get("answer"), "stated": named.get("confidence")}
+
     def json_reader(self, reading: Reading, keys: Collection[str]) -> Callable[[Any], Any]:
         encoder = TableEncoder(self.as_stated(reading))
         # As in training, a key that only some records have is a gap in the others.
@@ -75,6 +87,8 @@ def _typical(feature: Feature) -> Any:
         return feature.categories[0]
     if isinstance(feature, BooleanFeature):
         return False
+    if not isinstance(feature, DateFeature):
+        return None
     moment = datetime.fromtimestamp(0, UTC) + timedelta(seconds=feature.mean)
     # Where the times span a few hours, midnight is far from them all.
     return moment.isoformat(timespec="seconds") if feature.scale < 86400 else moment.date().isoformat()

@@ -29,7 +29,7 @@ from caveat.inputs.dates import date_readings, looks_like_date
 from caveat.inputs.text import is_blank
 from caveat.progress import warn
 
-ColumnType = Literal["number", "category", "boolean", "date"]
+ColumnType = Literal["number", "category", "boolean", "date", "text", "answer", "confidence"]
 
 _SAMPLE = 500
 _CLOSING_ROWS = 20

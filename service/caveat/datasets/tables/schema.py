@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from caveat.bundle.schema import TextFeature
 from caveat.arrays import Floats, Integers
 from caveat.bundle.manifest import Target
 from caveat.bundle.schema import BooleanFeature, CategoryFeature, DateFeature, Feature, NumberFeature
@@ -28,6 +29,10 @@ def fit_feature(column: Column, train: Integers) -> Feature:
     match column.type:
         case "boolean":
             return BooleanFeature(**common)
+        case "text":
+            return TextFeature(**common)
+        case "answer" | "confidence":
+            raise ValueError("a judge fits these features itself")
         case "category":
             ranked = Counter(present).most_common()
             most = min(MOST_CODES, max(FEWEST_CODES, _CELLS_OF_A_COLUMN // len(column.values)))

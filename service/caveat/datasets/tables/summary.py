@@ -44,6 +44,8 @@ def describe(column: Column, respelled: dict[str, str]) -> str:
         text += f", {min(present)} to {max(present)}"
     elif column.type == "boolean":
         text += f", {sum(present):,} true"
+    elif column.type == "text":
+        text += f", {min(map(len, present), default=0):,} to {max(map(len, present), default=0):,} characters"
     else:
         counts = Counter(present).most_common()
         text += f", {len(counts):,} values: {some(f'{quoted(name)} ({count:,})' for name, count in counts)}"

@@ -34,6 +34,7 @@ from caveat.progress import say, some, warn
 
 _ID_NAME = re.compile(r"(^|[\W_])(?i:id|uuid|key|index|no|nr|serial|row)\W*$|[a-z](Id|ID)$")
 _FEW_VALUES = 12
+_FLAGGED_TYPES: dict[str, ColumnType] = {"--category": "category", "--text": "text"}
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,7 @@ class Roles:
     drop: tuple[str, ...] = ()
     group: str | None = None
     categories: tuple[str, ...] = ()
+    texts: tuple[str, ...] = ()
     taken: Mapping[str, ColumnType] | None = None
     """For a model that exists: its columns, each kept just as it is. No other is read."""
 
@@ -78,13 +80,15 @@ def read_training_table(
     grouped = [roles.group] if roles.group else []
     if kept and (roles.drop or roles.categories):
         raise CaveatError("--from keeps the bundle's columns, so leave out --drop and --category")
-    named = [*roles.targets, *roles.drop, *grouped, *roles.categories, *(roles.taken or ())]
+    named = [*roles.targets, *roles.drop, *grouped, *roles.categories, *roles.texts, *(roles.taken or ())]
     earlier, missing = (kept.features, kept.missing_values) if kept else ((), ())
     table = Table(path, [*named, *(feature.name for feature in earlier)], reading, missing)
     known = {table.find(feature.name): feature for feature in earlier}
+    if kept and {known.get(at) for at in map(table.find, roles.texts)} != set(kept.texts):
+        raise CaveatError("--from keeps the bundle's columns, so leave out --text")
     given = {"--target": roles.targets, "--drop": roles.drop, "--group": grouped}
     flags: dict[int, str] = {}
-    for flag, names in (given | {"--category": roles.categories}).items():
+    for flag, names in (given | {"--category": roles.categories, "--text": roles.texts}).items():
         for at in map(table.find, names):
             if at in flags:
                 raise CaveatError(
@@ -110,14 +114,14 @@ def read_training_table(
         why = "the bundle of --from has no such column" if kept else "the model does not take it"
         notes |= dict.fromkeys(others, f"skipped: {why}")
     feature_types: dict[int, ColumnType] = {
-        at: types.get(at) or ("category" if at in flags else guess_type([row.cells[at] for row in rows]))
+        at: types.get(at) or _FLAGGED_TYPES.get(flags.get(at, "")) or guess_type([row.cells[at] for row in rows])
         for at in range(len(table.columns))
         if at not in notes and at not in target_types
     }
     advice = dict.fromkeys(
         feature_types, "mend the cell or leave it empty, or pass --category {} or --drop {}"
     )
-    advice |= dict.fromkeys(taken, "mend the cell or leave it empty")
+    advice |= dict.fromkeys([*taken, *map(table.find, roles.texts)], "mend the cell or leave it empty")
     advice |= dict.fromkeys(
         target_types, "mend the cell or leave it empty" + ", or pass --task classification" * (not taken)
     )
@@ -139,11 +143,7 @@ def read_training_table(
             notes[at] = "skipped: it is empty" if column.values[0] is None else "skipped: it is constant"
         elif at not in flags and column.type == "category" and looks_like_id(column):
             notes[at] = "skipped: nearly every row has a value of its own"
-            warnings.append(
-                f"{quoted(column.name)} looks like an id or free text, which would make every new row "
-                f"unfamiliar, so it is left out; --category {quoted(column.name)} keeps it"
-                + _to_text_recipe(column, roles)
-            )
+            warnings.append(_left_out(column))
         else:
             features.append(column)
             notes[at] = describe(column, respelled)
@@ -181,14 +181,14 @@ def read_labels(
     return rows, column, respelled, _check_target(table, column, None)
 
 
-def _to_text_recipe(column: Column, roles: Roles) -> str:
-    """For a column whose values are mostly several words."""
-    if 2 * sum(value.count(" ") >= 2 for value in filter(None, column.values)) < sum(
-        map(bool, column.values)
-    ):
-        return ""
-    flags = f"--text {quoted(column.name)} --target {quoted(roles.targets[0])}"
-    return f". To learn a label from its words, use: caveat train text FILE {flags}"
+def _left_out(column: Column) -> str:
+    name, present = quoted(column.name), list(filter(None, column.values))
+    if 2 * sum(" " in value for value in present) >= len(present):
+        return f"{name} looks like free text, so it is left out; pass --text {name} to learn from its words"
+    return (
+        f"{name} looks like an id, which would make every new row unfamiliar, so it is left out; "
+        f"--category {name} keeps it, and --text {name} reads it as words"
+    )
 
 
 def with_targets_of(earlier: ModelSpec, table: TrainingTable) -> TrainingTable:
@@ -272,7 +272,9 @@ def looks_like_id(column: Column) -> bool:
     if distinct <= _FEW_VALUES:
         return False
     if column.type == "category":
-        return 2 * distinct > len(column.values)
+        # A text that is mostly left empty is still free text.
+        worded = 2 * sum(value.count(" ") >= 2 for value in present) >= len(present)
+        return 2 * distinct > len(present if worded else column.values)
     if not all(value.is_integer() for value in present):
         return False
     counts_rows = distinct == len(present) and (
