@@ -2,7 +2,7 @@
 
 import logging
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -48,13 +48,48 @@ def export(network: nn.Module, sample: Array, outputs: Sequence[str], any_length
 
 
 def chain(first: bytes, second: bytes) -> bytes:
-    """One graph, in which the one output of `first` is the input of `second`."""
+    """One graph, in which the first output of `first` is the input of `second`."""
     front, back = onnx.load_from_string(first), onnx.load_from_string(second)
     back = onnx.compose.add_prefix(back, "then.", rename_outputs=False)
     _rename(front.graph, {output.name: f"first.{output.name}" for output in back.graph.output})
     joint = [(front.graph.output[0].name, back.graph.input[0].name)]
     graph: bytes = onnx.compose.merge_models(front, back, joint).SerializeToString()
     return graph
+
+
+def with_encoders(encoder: bytes, names: Sequence[str], rest: bytes, columns: int) -> bytes:
+    """`rest` takes a row's `columns` and then what `encoder` gives for each text. The result takes their tokens.
+
+    Each text has its own input, among `names`, and its own copy of the operators. They share the weights.
+    """
+    model = onnx.compose.add_prefix(onnx.load_from_string(rest), "rest.", rename_outputs=False)
+    graph, summaries = model.graph, []
+    joined, after = graph.input[0].name, list(graph.node)
+    graph.input[0].name, graph.input[0].type.tensor_type.shape.dim[1].dim_value = INPUT, columns
+    del graph.node[:]
+    for name in names:
+        copy = onnx.load_from_string(encoder).graph
+        for at, node in enumerate(_nodes(copy)):
+            node.name = f"{name}.{at}"
+        _rename(
+            copy, {value: f"{name}.{value}" for node in _nodes(copy) for value in node.output} | {INPUT: name}
+        )
+        graph.input.append(
+            onnx.helper.make_tensor_value_info(name, onnx.TensorProto.INT32, ["batch", f"{name}.n"])
+        )
+        graph.node.extend(copy.node)
+        summaries.append(copy.output[0].name)
+    graph.initializer.extend(copy.initializer)
+    graph.node.extend([onnx.helper.make_node("Concat", [INPUT, *summaries], [joined], axis=1), *after])
+    whole: bytes = model.SerializeToString()
+    return whole
+
+
+def _nodes(graph: onnx.GraphProto) -> Iterator[onnx.NodeProto]:
+    for node in graph.node:
+        yield node
+        for attribute in node.attribute:
+            yield from _nodes(attribute.g)
 
 
 def _rename(graph: onnx.GraphProto, names: dict[str, str]) -> None:

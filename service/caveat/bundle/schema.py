@@ -93,11 +93,19 @@ class ConfidenceFeature(_Feature):
     """How confident an outside model said it was. What cannot be read as a confidence is missing."""
 
     type: Literal["confidence"] = "confidence"
-    scale: ConfidenceScale = Field(1, description='The number that means certain, or "log" for log probabilities')
+    scale: ConfidenceScale = Field(
+        1, description='The number that means certain, or "log" for log probabilities'
+    )
 
 
 Feature = (
-    NumberFeature | CategoryFeature | BooleanFeature | DateFeature | TextFeature | AnswerFeature | ConfidenceFeature
+    NumberFeature
+    | CategoryFeature
+    | BooleanFeature
+    | DateFeature
+    | TextFeature
+    | AnswerFeature
+    | ConfidenceFeature
 )
 
 

@@ -86,6 +86,43 @@ _JOB_OPTIONS = [
 ]
 
 
+def encoder_options(command: Command) -> Command:
+    backbone = click.option(
+        "--backbone",
+        help="The sentence encoder that reads the texts: a hub name or a folder.  "
+        "[default: sentence-transformers/all-MiniLM-L6-v2]",
+    )
+    max_tokens = click.option(
+        "--max-tokens",
+        type=click.IntRange(8, 8192),
+        help="How many tokens of a text are read.  [default: the encoder's own limit]",
+    )
+    return backbone(max_tokens(command))
+
+
+def column_options(command: Command) -> Command:
+    """The flags that say what a table's columns are."""
+    for option in (
+        click.option(
+            "--group", metavar="COLUMN", help="Rows with the same value here stay on one side of every split."
+        ),
+        click.option(
+            "--category", "categories", metavar="COLUMN", multiple=True, help="Read a column as categories."
+        ),
+        click.option("--drop", metavar="COLUMN", multiple=True, help="Leave a column out."),
+        click.option(
+            "--text", "texts", metavar="COLUMN", multiple=True, help="Read a column as free text. Repeatable."
+        ),
+    ):
+        command = option(command)
+    return command
+
+
+def check_encoder_flags(flags: dict[str, Any]) -> None:
+    if not flags["texts"] and (flags["backbone"] or flags["max_tokens"]):
+        raise CaveatError("--backbone and --max-tokens have no meaning without --text")
+
+
 def job_options(command: Command) -> Command:
     """Adds the flags of every `caveat train` command, and hands them over as one argument, `job`."""
     decorated = untrained_job_options(command)

@@ -5,17 +5,14 @@ from dataclasses import dataclass
 from functools import lru_cache, partial
 from typing import Any
 
-from caveat.bundle.schema import LONGEST_TEXT
-from caveat.inputs.features import cell_encoder
-from caveat.inputs.text import read_text_cell
-from caveat.bundle.schema import DateOrder, DecimalMark, Feature
+from caveat.bundle.schema import LONGEST_TEXT, DateOrder, DecimalMark, Feature
 from caveat.errors import InputError
 from caveat.files.notation import century_start, date_orders, decimal_marks
 from caveat.files.table import Table
 from caveat.inputs.cells import CellError, read_boolean, read_number, read_text
 from caveat.inputs.dates import read_date
-from caveat.inputs.features import LARGEST_NUMBER, category_reader, first_year, largest_number
-from caveat.inputs.text import read_text_input
+from caveat.inputs.features import LARGEST_NUMBER, category_reader, cell_encoder, first_year, largest_number
+from caveat.inputs.text import read_text_cell, read_text_input
 
 
 @dataclass(frozen=True)

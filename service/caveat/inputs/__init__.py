@@ -2,12 +2,12 @@
 
 from collections.abc import Mapping
 
-from caveat.inputs.text_rows import TextRowEncoder
 from caveat.bundle.schema import Input
 from caveat.inputs.batch import Batch
 from caveat.inputs.image import MAX_PIXELS, ImageEncoder
 from caveat.inputs.table import TableEncoder
 from caveat.inputs.text import TOKENIZER, TextEncoder
+from caveat.inputs.text_rows import TextRowEncoder
 
 __all__ = ["MAX_PIXELS", "Batch", "ImageEncoder", "TableEncoder", "TextEncoder", "encoder_for"]
 

@@ -62,7 +62,9 @@ class Batch:
 
     def __getitem__(self, span: slice) -> "Batch":
         arrays = {name: array[span] for name, array in self.arrays.items()}
-        return Batch(arrays, self.unseen_values[span], self.sizes[span], self.truncated[span], self.answers[span])
+        return Batch(
+            arrays, self.unseen_values[span], self.sizes[span], self.truncated[span], self.answers[span]
+        )
 
     @staticmethod
     def join(batches: Sequence["Batch"]) -> "Batch":

@@ -11,11 +11,19 @@ from typing import Any
 
 import numpy as np
 
-from caveat.bundle.schema import LONGEST_TEXT, AnswerFeature, ConfidenceFeature, TextFeature
-from caveat.inputs import answers
-from caveat.inputs.text import read_text_cell
-from caveat.bundle.schema import BooleanFeature, CategoryFeature, DateFeature, Feature, NumberFeature
+from caveat.bundle.schema import (
+    LONGEST_TEXT,
+    AnswerFeature,
+    BooleanFeature,
+    CategoryFeature,
+    ConfidenceFeature,
+    DateFeature,
+    Feature,
+    NumberFeature,
+    TextFeature,
+)
 from caveat.errors import InputError
+from caveat.inputs import answers
 from caveat.inputs.categories import Categories, category_digests
 from caveat.inputs.cells import (
     LONGEST_VALUE,
@@ -26,6 +34,7 @@ from caveat.inputs.cells import (
     read_text,
 )
 from caveat.inputs.dates import read_lone_date
+from caveat.inputs.text import read_text_cell
 
 Read = Callable[[Any], Any]
 """A request's value, in any form that training reads, to its plain one. None where it is missing."""
@@ -54,9 +63,17 @@ def cell_encoder(feature: Feature) -> tuple[int, Read, Encode]:
             return 1, partial(read_text_cell, feature.max_characters), lambda _: (1.0,)
         case AnswerFeature():
             known = answers.places(feature.categories)
-            return answers.IN_TEXT + 1, partial(_read_answer, feature, known), partial(answers.answer_columns, feature, known)
+            return (
+                answers.IN_TEXT + 1,
+                partial(_read_answer, feature, known),
+                partial(answers.answer_columns, feature, known),
+            )
         case ConfidenceFeature():
-            return 2, partial(answers.plain_confidence, feature.scale), partial(answers.confidence_columns, feature.scale)
+            return (
+                2,
+                partial(answers.plain_confidence, feature.scale),
+                partial(answers.confidence_columns, feature.scale),
+            )
 
 
 def category_reader(feature: CategoryFeature) -> Read:

@@ -9,10 +9,10 @@ import numpy as np
 from tokenizers import Tokenizer
 
 from caveat.arrays import Array
-from caveat.inputs.cells import read_text
 from caveat.bundle.schema import TextInput
 from caveat.errors import BundleError, InputError, LimitError
 from caveat.inputs.batch import INPUT, NO_TOKEN, Batch, Encoder, Layout
+from caveat.inputs.cells import read_text
 
 TOKENIZER = "tokenizer.json"
 _FORM = 'this model takes {"text": "..."}'

@@ -18,6 +18,11 @@ def text_array(at: int) -> str:
     return f"text.{at}"
 
 
+def embedding_output(at: int) -> str:
+    """The graph's output on which the OOD score measures that text."""
+    return f"embedding.{at}"
+
+
 class TextRowEncoder(TableEncoder):
     """Each text's tokens are an array of their own, beside the row's columns."""
 
@@ -54,4 +59,4 @@ class TextRowEncoder(TableEncoder):
         return batch
 
     def _strings(self, rows: list[Any], name: str) -> list[str]:
-        return [row[name] is not None and self._reads[name](row[name]) or "" for row in rows]
+        return [(row[name] is not None and self._reads[name](row[name])) or "" for row in rows]

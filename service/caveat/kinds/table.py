@@ -5,9 +5,14 @@ from datetime import UTC, datetime, timedelta
 from functools import cached_property
 from typing import Any
 
-from caveat.bundle.schema import DateFeature
-from caveat.kinds.text import TextKind
-from caveat.bundle.schema import BooleanFeature, CategoryFeature, Feature, NumberFeature, TableInput
+from caveat.bundle.schema import (
+    BooleanFeature,
+    CategoryFeature,
+    DateFeature,
+    Feature,
+    NumberFeature,
+    TableInput,
+)
 from caveat.datasets.tables.columns import data_rows
 from caveat.files import Reading, Table
 from caveat.files.columns import CellReader, cell_readers
@@ -16,6 +21,7 @@ from caveat.files.table import Row
 from caveat.inputs import TableEncoder
 from caveat.inputs.frames import list_inputs
 from caveat.kinds.tabular import Tabular
+from caveat.kinds.text import TextKind
 
 
 class TableKind(Tabular[TableInput]):

@@ -15,7 +15,6 @@ from tokenizers.models import BPE
 import caveat
 from caveat.bundle import read_bundle
 from caveat.datasets.tables.texts import read_texts
-from caveat.datasets.tables.training import Roles, read_training_table
 from caveat.engine.precision import with_int8
 from caveat.engine.predictor import Predictor
 from caveat.files import Reading
@@ -209,13 +208,14 @@ def test_a_mistake_is_refused_before_any_download(run, tmp_path, flags, said):
         run("train", "text", data, *flags, "--backbone", tmp_path / "none", "--out", tmp_path / "model")
 
 
-def test_train_table_points_here_for_free_text_and_not_for_an_id(tmp_path, capsys):
-    found = texts.examples(100)
+def test_without_an_example_one_is_composed_that_the_model_accepts(trained, run, tmp_path):
+    found = texts.examples(300, seed=4)
     rows = [
-        (x["text"], f"k{at}", at % 7, y)
-        for at, (x, y) in enumerate(zip(found.inputs, found.truths, strict=True))
+        (f"{x['text']} code{at}", y) for at, (x, y) in enumerate(zip(found.inputs, found.truths, strict=True))
     ]
-    file = texts.write_table(tmp_path / "a.csv", rows, ["message", "key", "size", "topic"])
-    read_training_table(file, Roles(("topic",)))
-    said = capsys.readouterr().err
-    assert said.count("caveat train text") == 1 and 'FILE --text "message" --target "topic"' in said
+    data = texts.write_table(tmp_path / "a.csv", rows)
+    flags = ["--backbone", trained[2], "--method", "enn", "--epochs", 6]
+    run("train", "text", data, *COLUMNS, *flags, "--out", tmp_path / "model")
+    manifest = read_bundle(tmp_path / "model").manifest
+    assert "code" not in manifest.example["text"] and manifest.calibration.examples == 300
+    assert caveat.load(tmp_path / "model").predict([manifest.example])[0].verdict == "accept"

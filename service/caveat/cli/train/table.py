@@ -12,7 +12,10 @@ from caveat.cli.job_options import (
     EXISTING,
     WEIGHT,
     by_option,
+    check_encoder_flags,
+    column_options,
     coverage_option,
+    encoder_options,
     job_options,
     lambda1_option,
     lambda_option,
@@ -44,11 +47,8 @@ from caveat.progress import warn
     help="[default: classification for words or two values, else regression]",
 )
 @click.option("--unit", "units", multiple=True, help="The target's unit, such as MPa. One for each --target.")
-@click.option("--drop", metavar="COLUMN", multiple=True, help="Leave a column out.")
-@click.option(
-    "--category", "categories", metavar="COLUMN", multiple=True, help="Read a column as categories."
-)
-@click.option("--group", metavar="COLUMN", help="Rows with one value here stay on one side of every split.")
+@column_options
+@encoder_options
 @reading_options
 @click.option(
     "--method", type=click.Choice([*REGRESSION_METHODS, *LABEL_METHODS]), help="[default: ur-ern, or wenn]"
@@ -75,8 +75,12 @@ from caveat.progress import warn
 @job_options
 def table(job: Job, file: Path, reading: Reading, **flags: Any) -> None:
     """Train on FILE, a CSV, TSV, Excel or Parquet table, to predict numbers or a label."""
+    check_encoder_flags(flags)
     roles = Roles(
-        **{name: flags.pop(name) for name in ("targets", "task", "units", "drop", "categories", "group")}
+        **{
+            name: flags.pop(name)
+            for name in ("targets", "task", "units", "drop", "categories", "group", "texts")
+        }
     )
     options = TableOptions(**flags)
     if options.outliers and options.outliers.samefile(file):

@@ -5,7 +5,14 @@ from typing import Any
 
 import click
 
-from caveat.cli.job_options import EXISTING, WEIGHT, coverage_option, job_options, text_example
+from caveat.cli.job_options import (
+    EXISTING,
+    WEIGHT,
+    coverage_option,
+    encoder_options,
+    job_options,
+    text_example,
+)
 from caveat.cli.training import train_text
 from caveat.datasets.tables.texts import read_texts
 from caveat.errors import CaveatError
@@ -19,15 +26,7 @@ from caveat.job import Job
 @click.option("--target", metavar="COLUMN", required=True, help="The label to predict.")
 @click.option("--group", metavar="COLUMN", help="Rows with one value here stay on one side of every split.")
 @reading_options
-@click.option(
-    "--backbone",
-    help="A pretrained sentence encoder's hub name or folder.  [default: sentence-transformers/all-MiniLM-L6-v2]",
-)
-@click.option(
-    "--max-tokens",
-    type=click.IntRange(8, 8192),
-    help="How much of a text is read.  [default: the backbone's own]",
-)
+@encoder_options
 @click.option(
     "--method", type=click.Choice(["wenn", "enn"]), default="wenn", help="enn leaves the WGAN stage out."
 )

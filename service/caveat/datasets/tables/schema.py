@@ -8,10 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from caveat.bundle.schema import TextFeature
 from caveat.arrays import Floats, Integers
 from caveat.bundle.manifest import Target
-from caveat.bundle.schema import BooleanFeature, CategoryFeature, DateFeature, Feature, NumberFeature
+from caveat.bundle.schema import (
+    BooleanFeature,
+    CategoryFeature,
+    DateFeature,
+    Feature,
+    NumberFeature,
+    TextFeature,
+)
 from caveat.datasets.tables.columns import Column
 from caveat.datasets.tables.limits import limits
 from caveat.inputs.categories import Categories, category_key

@@ -66,6 +66,10 @@ class TrainingTable:
     def labelled(self) -> bool:
         return self.targets[0].type == "category"
 
+    @property
+    def has_texts(self) -> bool:
+        return any(column.type == "text" for column in self.features)
+
     def examples(self) -> Examples:
         inputs = Lazy(range(len(self.numbers)), lambda at: {c.name: c.values[at] for c in self.features})
         values = [target.values for target in self.targets]
@@ -114,7 +118,9 @@ def read_training_table(
         why = "the bundle of --from has no such column" if kept else "the model does not take it"
         notes |= dict.fromkeys(others, f"skipped: {why}")
     feature_types: dict[int, ColumnType] = {
-        at: types.get(at) or _FLAGGED_TYPES.get(flags.get(at, "")) or guess_type([row.cells[at] for row in rows])
+        at: types.get(at)
+        or _FLAGGED_TYPES.get(flags.get(at, ""))
+        or guess_type([row.cells[at] for row in rows])
         for at in range(len(table.columns))
         if at not in notes and at not in target_types
     }

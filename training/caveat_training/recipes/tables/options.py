@@ -24,6 +24,9 @@ class TableOptions:
     time: str | None = None
     """The feature that orders the rows."""
     outliers: Path | None = None
+    backbone: str | None = None
+    max_tokens: int | None = None
+    """This and `backbone` are for the texts."""
 
     def method_for(self, labelled: bool, targets: int) -> str:
         """Refuses a flag that would do nothing."""

@@ -2,7 +2,8 @@
 
 import hashlib
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 import torch
@@ -15,11 +16,11 @@ from caveat.bundle.schema import TableInput
 from caveat.calibration.cross_fit import OutOfFold
 from caveat.calibration.finish import finish, finish_cross_fitted
 from caveat.calibration.fit_ood import Length, Neighbours, PartRecipe, Vacuity
-from caveat.datasets.examples import Examples
 from caveat.datasets.known import noting_examples
 from caveat.datasets.load import DataOptions
 from caveat.datasets.splits import Split
 from caveat.datasets.tables.columns import Column
+from caveat.datasets.tables.copies import originals
 from caveat.datasets.tables.layout import Layout, typical_row
 from caveat.datasets.tables.limits import winsorised
 from caveat.datasets.tables.outliers import Outliers, encode_outliers
@@ -42,11 +43,14 @@ from caveat_training.networks.tables.labels import LabelBlend
 from caveat_training.networks.tables.numbers import NumberBlend
 from caveat_training.networks.tables.served import Blend, ServedTable, within
 from caveat_training.networks.tables.strangeness import Extremes
+from caveat_training.recipes.row_texts import RowTexts
 from caveat_training.recipes.tables.fits import Fold, TableFit
 from caveat_training.recipes.tables.graph import TableModel
 from caveat_training.recipes.tables.options import LABEL_METHODS, TABLE_BETA, TableOptions
 from caveat_training.recipes.tables.splits import lone_values, split_table
 from caveat_training.recipes.tables.start import TableStart, unless_another_network
+from caveat_training.recipes.tables.texts import TextScores
+from caveat_training.recipes.text_features import load_encoder
 
 
 @dataclass(frozen=True)
@@ -63,6 +67,8 @@ class Prepared:
     numbers: list[int]
     passing: list[int]
     """These two are the `Layout`'s."""
+    scores: TextScores | None = None
+    """Of the texts. They then follow each of `rows`."""
 
     @property
     def ood_parts(self) -> list[PartRecipe]:
@@ -71,7 +77,23 @@ class Prepared:
             *([] if self.passing else [Vacuity(weight=0.5)]),
             Neighbours("input", neighbours=1, ignored=tuple(self.passing)),
             Length("outside"),
+            *(self.scores.texts.ood_parts if self.scores else []),
         ]
+
+    @property
+    def truths(self) -> Tensor:
+        """Each label's position, or (N, T) standardised numbers."""
+        if self.spec.labels:
+            places = {label: at for at, label in enumerate(self.spec.labels)}
+            return torch.tensor([places[label] for label in self.table.targets[0].values])
+        truths = winsorised(np.array([column.values for column in self.table.targets], float).T)
+        truths = (truths - [t.mean for t in self.spec.targets]) / [t.scale for t in self.spec.targets]
+        return torch.tensor(truths.clip(-FURTHEST, FURTHEST), dtype=torch.float32)
+
+    def with_scores(self, texts: RowTexts) -> Self:
+        units = originals(self.table) if self.table.groups is None else self.table.groups
+        scores = TextScores.fit(texts, self.spec, self.truths, self.folds, units)
+        return replace(self, rows=scores.rows, scores=scores)
 
     def fit(
         self, epochs: int | None, run: Run, outliers: Outliers | None = None, start: TableStart | None = None
@@ -94,10 +116,8 @@ class Prepared:
         return TableModel.of(network, folds, len(self.spec.labels or self.spec.targets))
 
     def _labels(self, fitting: TableFit) -> tuple[list[Fold], Blend]:
-        places = {label: at for at, label in enumerate(self.spec.labels)}
-        labels = torch.tensor([places[label] for label in self.table.targets[0].values])
         objective, gates = OBJECTIVES[self.options.loss or "belief"], None
-        folds = fitting.labels(labels, len(places), objective)
+        folds = fitting.labels(self.truths, len(self.spec.labels), objective)
         if (wenn := self.options.method_for(True, 1) == "wenn") and self.numbers:
             beta = TABLE_BETA if self.options.beta is None else self.options.beta
             iterations = min(200, 10 * (fitting.epochs or 20))
@@ -106,9 +126,7 @@ class Prepared:
         return folds, LabelBlend(weights, objective.evidence, wenn or bool(self.options.outliers), gates)
 
     def _numbers(self, fitting: TableFit) -> tuple[list[Fold], Blend]:
-        truths = winsorised(np.array([column.values for column in self.table.targets], float).T)
-        truths = (truths - [t.mean for t in self.spec.targets]) / [t.scale for t in self.spec.targets]
-        folds = fitting.numbers(torch.tensor(truths.clip(-FURTHEST, FURTHEST), dtype=torch.float32))
+        folds = fitting.numbers(self.truths)
         weights = torch.tensor([[fold.tree_weights] for fold in folds])
         return folds, NumberBlend(weights, torch.tensor([[fold.corrections] for fold in folds]))
 
@@ -117,10 +135,12 @@ def train_table(
     job: Job, table: TrainingTable, options: TableOptions, reading: Reading | None = None
 ) -> Bundle:
     """`reading` is for the job's test file, and for the outliers."""
-    job = noting_examples(unless_another_network(job, options), table.examples())
+    job = noting_examples(unless_another_network(job, options, table.has_texts), table.examples())
     earlier = job.start.manifest if job.start else None
-    prepared = prepare(table, split_table(table, job, options.time), options, earlier)
-    folds, spec = prepared.folds, prepared.spec
+    folds = split_table(table, job, options.time)
+    backbone = load_encoder(options.backbone, options.max_tokens) if table.has_texts else None
+    prepared = prepare(table, folds, replace(options, max_tokens=backbone and backbone.max_tokens), earlier)
+    spec = prepared.spec
     data_options = DataOptions(reading or Reading())
     test = load_labelled(job.test, spec, data_options) if job.test else None
     unseen = prepared.unseen[np.concatenate([fold.calibration for fold in folds])].mean()
@@ -137,31 +157,45 @@ def train_table(
     fingerprint = hashlib.sha256(prepared.rows.numpy().data)
     fingerprint.update(outliers.rows.data if outliers else b"")
     fingerprint.update(repr([target.values for target in table.targets]).encode() + folds[0].train.tobytes())
-    model = prepared.fit(job.epochs, Run.start(job, fingerprint.digest()), outliers, TableStart.of(job, spec))
+    fingerprint.update(repr([c.values for c in table.features if c.type == "text"]).encode())
+    run, files, candidates = Run.start(job, fingerprint.digest()), {}, []
+    if backbone:
+        assert isinstance(spec.input, TableInput) and spec.example
+        texts = RowTexts(spec.input, backbone, table.examples(), run)
+        prepared, files, candidates = (
+            prepared.with_scores(texts),
+            texts.files,
+            texts.candidates([spec.example]),
+        )
+    model = prepared.fit(job.epochs, run, outliers, TableStart.of(job, spec))
     say("exporting the graph")
-    graph = model.export(prepared.rows[folds[0].train[:32]])
+    table_graph = model.export(prepared.rows[folds[0].train[:32]])
+    graph = prepared.scores.graph(table_graph) if prepared.scores else table_graph
     if len(folds) == 1:
-        return finish(job, spec, graph, prepared.ood_parts, table.examples(), folds[0], test)
-    return _finish_cross_fitted(job, prepared, model, graph, test)
+        familiar = 2048 if backbone else 10_000
+        spec = spec.model_copy(update={"example": candidates[0]}) if candidates else spec
+        return finish(job, spec, graph, prepared.ood_parts, table.examples(), folds[0], test, familiar, files)
+    found = _out_of_fold(prepared, model, table_graph, Network(spec, graph, files=files), job.origin.seed)
+    return finish_cross_fitted(job, spec, graph, found, test, files, candidates)
 
 
-def _finish_cross_fitted(
-    job: Job, prepared: Prepared, model: TableModel, graph: bytes, test: Examples | None
-) -> Bundle:
-    spec, networks = prepared.spec, []
+def _out_of_fold(
+    prepared: Prepared, model: TableModel, table_graph: bytes, served: Network, seed: int
+) -> OutOfFold:
+    scores, networks = prepared.scores, []
     for at, fold in enumerate(prepared.folds):
         extremes = Extremes(prepared.rows[np.r_[fold.train, fold.validation]], prepared.numbers)
-        networks.append(Network(spec, model.fold_graph(graph, at, extremes)))
-    found = OutOfFold.collect(
-        Network(spec, graph),
+        graph = model.fold_graph(table_graph, at, extremes)
+        networks.append(scores.network(served, graph, at) if scores else Network(prepared.spec, graph))
+    return OutOfFold.collect(
+        scores.network(served, table_graph) if scores else served,
         networks,
         prepared.folds,
         prepared.ood_parts,
         prepared.table.examples(),
         prepared.unseen,
-        job.origin.seed,
+        seed,
     )
-    return finish_cross_fitted(job, spec, graph, found, test)
 
 
 def prepare(
@@ -174,7 +208,7 @@ def prepare(
         features = tuple(refit_feature(feature, column, train) for feature, column in pairs)
     else:
         features = tuple(fit_feature(column, train) for column in table.features)
-    schema = TableInput(features=features, missing_values=table.missing_values)
+    schema = TableInput(features=features, missing_values=table.missing_values, max_tokens=options.max_tokens)
     examples = table.examples()
     batch = TableEncoder(schema).encode(examples.inputs)
     common = {

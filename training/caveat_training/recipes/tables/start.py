@@ -19,7 +19,10 @@ _RAMPS = ("columns", "slopes", "offsets", "means")
 _NEEDED = {"members.flat.weight", "members.last", *(f"members.encoding.{name}" for name in _RAMPS)}
 
 
-def unless_another_network(job: Job, options: TableOptions) -> Job:
+def unless_another_network(job: Job, options: TableOptions, texts: bool) -> Job:
+    if job.start and texts:
+        warn("a table with texts is trained afresh, so give it the earlier rows too")
+        return replace(job, warm=False)
     if job.start is None or (options.network != "mlp" and graph_weights(job.start.graph).keys() >= _NEEDED):
         return job
     warn(
