@@ -100,6 +100,20 @@ def test_it_does_not_retry_where_that_would_not_help(ask, server, reply, message
     assert len(server.paths) == 1
 
 
+def test_a_refused_connection_is_retried_only_for_a_service_that_has_answered(monkeypatch):
+    waits = []
+    monkeypatch.setattr(caveat.client, "time", SimpleNamespace(sleep=waits.append))
+    with ThreadingHTTPServer(("127.0.0.1", 0), Scripted) as brief:
+        brief.replies, brief.paths = [OK], []
+        threading.Thread(target=brief.handle_request).start()
+        known, fresh = (caveat.Client(f"http://127.0.0.1:{brief.server_port}", retries=3) for _ in range(2))
+        assert known.models()
+    for client, tries in [(fresh, 0), (known, 3)]:
+        with client, pytest.raises(caveat.ServiceError, match="no answer"):
+            client.models()
+        assert len(waits) == tries
+
+
 def test_no_answer_names_the_server_but_not_its_password():
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))

@@ -1,7 +1,12 @@
+import sys
+
 import pytest
 
+import caveat
+from caveat.cli import main
 from caveat.record.database import open_record
 from tests.postgres import running_postgres
+from tests.server.harness import running
 
 
 @pytest.fixture(scope="session")
@@ -23,3 +28,25 @@ def location(request, tmp_path):
 def record(location):
     with open_record(location, create=True) as record:
         yield record
+
+
+@pytest.fixture
+def served(bundles, tmp_path):
+    with running(bundles, record=str(tmp_path / "record")) as service, caveat.Client(service.url) as client:
+        service.caveat = client
+        yield service
+
+
+@pytest.fixture
+def command(tmp_path, monkeypatch, capsys):
+    def run(*words, status=0):
+        monkeypatch.setattr(sys, "argv", ["caveat", *map(str, words)])
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as end:
+            main()
+        printed = capsys.readouterr()
+        assert (end.value.code or 0) == status, printed.err
+        return printed.out + printed.err
+
+    monkeypatch.chdir(tmp_path)
+    return run

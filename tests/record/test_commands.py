@@ -2,7 +2,6 @@
 
 import csv
 import shutil
-import sys
 
 import numpy as np
 import openpyxl
@@ -10,36 +9,12 @@ import pytest
 from PIL import Image
 
 import caveat
-from caveat.cli import main
 from caveat.datasets.depth import read_depth
 from caveat.datasets.image_sources import list_images
 from caveat.files import Reading, Table
 from caveat.files.images import folder_for_label, label_of_folder
 from caveat.record.files.sheet import TruthSheet
 from tests import tiny
-from tests.server.harness import running
-
-
-@pytest.fixture
-def served(bundles, tmp_path):
-    with running(bundles, record=str(tmp_path / "record")) as service, caveat.Client(service.url) as client:
-        service.caveat = client
-        yield service
-
-
-@pytest.fixture
-def command(tmp_path, monkeypatch, capsys):
-    def run(*words, status=0):
-        monkeypatch.setattr(sys, "argv", ["caveat", *map(str, words)])
-        capsys.readouterr()
-        with pytest.raises(SystemExit) as end:
-            main()
-        printed = capsys.readouterr()
-        assert (end.value.code or 0) == status, printed.err
-        return printed.out + printed.err
-
-    monkeypatch.chdir(tmp_path)
-    return run
 
 
 def write(path, *rows, **form):

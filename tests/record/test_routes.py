@@ -74,6 +74,8 @@ def test_the_async_client_splits_truths_and_references_to_fit_the_limits(bundles
             await client.predict("regression", [tiny.ROW] * 7, references=np.arange(7))
             labels = [{"reference": at, "truth": np.float32(at)} for at in range(9)]
             assert await client.feedback("regression", labels) == {"stored": 7, "unknown": [7, 8]}
+            far = [*labels[:4], {"reference": 4, "truth": 1e6}]
+            assert await client.feedback("regression", far) == {"stored": 5, "unknown": [], "doubtful": [4]}
             with pytest.raises(caveat.InputError, match='4, "truth": must be a finite number'):
                 await client.feedback("regression", [*labels[:4], {"reference": 4, "truth": "high"}])
 

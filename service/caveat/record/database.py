@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any, Self, TypeVar
 
 import sqlalchemy as sql
+import tenacity
 from sqlalchemy.dialects import postgresql, sqlite
 
 from caveat.errors import RecordError, RecordUnavailableError
@@ -28,7 +29,7 @@ _MOST_ROWS = 1024
 _OLDEST_SQLITE = 3, 32  # An older one takes only 999 parameters in a statement.
 _MIGRATION_LOCK, _ADDING_LOCK = int.from_bytes(b"caveat"), int.from_bytes(b"caveat+")
 # A URL, libpq's `name=value` pairs, or a mistyped one of these, which may hold a password and is no folder.
-_DATABASE = re.compile(r"://|^postgres[\w+]*:|^\w+\s*=|\spassword\s*=|^[^/\\]*:[^\\]*@", re.IGNORECASE)
+_DATABASE = re.compile(r"://|^postgres[\w+]*(:|//)|^\w+\s*=|\spassword\s*=|^[^/\\]*:[^\\]*@", re.IGNORECASE)
 # For one transaction only, since a pooler hands the session to other programs.
 _TIMEOUTS = "SET LOCAL lock_timeout = '{0}s'; SET LOCAL idle_in_transaction_session_timeout = '{0}s'"
 _LOCK = tables.totals.update().values(arrivals=tables.totals.c.arrivals)
@@ -242,6 +243,13 @@ def _sqlite(folder: Path, create: bool) -> sql.Engine:
     engine = sql.create_engine(url, connect_args={"timeout": PATIENCE_SECONDS}, hide_parameters=True)
 
     @sql.event.listens_for(engine, "connect")
+    # When several processes switch a new file to WAL at once, SQLite refuses one of them without waiting.
+    @tenacity.retry(
+        retry=tenacity.retry_if_exception_message(match="database is locked"),
+        wait=tenacity.wait_random(0, 0.05),
+        stop=tenacity.stop_after_delay(PATIENCE_SECONDS),
+        reraise=True,
+    )
     def configure(connection: sqlite3.Connection, _: object) -> None:
         connection.executescript(
             "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; PRAGMA secure_delete=ON;"
