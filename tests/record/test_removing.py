@@ -1,6 +1,6 @@
 """What the record keeps, and what `erase` leaves."""
 
-import random
+import shutil
 import sqlite3
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -88,22 +88,24 @@ def test_erase_fails_while_a_reader_keeps_the_bytes_and_meanwhile_all_is_recorde
     assert b"private-key" not in on_disk(tmp_path / "record")
 
 
-def test_no_copy_stays_behind_in_a_record_whose_pages_have_been_split_and_merged(tmp_path):
-    draw = random.Random(0)
-    names = [f"person-{draw.getrandbits(40):013}" for _ in range(4000)]
-    with open_record(tmp_path, create=True) as record:
-        for start in range(0, len(names), 200):
-            some = names[start : start + 200]
-            ids = fill(
-                record, 200, reference=some.__getitem__, input=lambda n, some=some: f'"{some[n]}"'.encode()
-            )
-            add_truths(
-                record, "m", [Label(id, truth=name) for id, name in zip(ids[::2], some[::2], strict=True)]
-            )
-        erase(record, gone := draw.sample(names, 300))
-        assert record.scrub(10)
-        content = on_disk(tmp_path)
-    assert [name for name in gone if name.encode() in content] == []
+def test_no_copy_stays_in_unused_space_and_a_large_record_is_rebuilt_on_request(
+    command, tmp_path, monkeypatch
+):
+    with open_record(tmp_path / "record", create=True) as record:
+        fill(record, 3, reference="private-key")
+    # As when SQLite moves a row: the bytes are in a page, and in no row.
+    with closing(sqlite3.connect(tmp_path / "record/record.sqlite")) as connection:
+        connection.executescript(
+            "PRAGMA secure_delete=OFF; CREATE TABLE moved AS SELECT * FROM caveat_answers; DROP TABLE moved"
+        )
+    with monkeypatch.context() as patch:
+        patch.setattr("caveat.cli.record._REWRITE_BYTES", 0)
+        assert "with --rewrite" in command("erase", "private-key", "--record=record")
+        assert b"private-key" in on_disk(tmp_path / "record")
+        shutil.copytree(tmp_path / "record", tmp_path / "small")
+        assert "note" not in command("erase", "private-key", "--record=record", "--rewrite")
+    assert "note" not in command("erase", "private-key", "--record=small")
+    assert b"private-key" not in on_disk(tmp_path / "record") + on_disk(tmp_path / "small")
 
 
 def test_many_truths_for_a_reference_that_many_answers_share_store_the_last_once(record):

@@ -1,5 +1,6 @@
 """`caveat export` and `caveat erase`, and the flags of every command that opens a record."""
 
+import math
 import re
 import time
 from collections.abc import Callable
@@ -13,6 +14,8 @@ from caveat.errors import CaveatError, InputError
 from caveat.inputs.features import seconds
 
 Command = TypeVar("Command", bound=Callable[..., Any])
+# Rebuilding this much takes less time than a server's buffer can wait.
+_REWRITE_BYTES = 2**26
 _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
 
 
@@ -126,7 +129,8 @@ def export(name: str, location: str, out: Path, since: float | None, audited: bo
     metavar="SECONDS",
     help="How long to wait for other programs that are reading a SQLite record.",
 )
-def erase(references: tuple[str, ...], location: str, model: str | None, wait: float) -> None:
+@click.option("--rewrite", is_flag=True, help="Rebuild even a large SQLite file, which pauses recording.")
+def erase(references: tuple[str, ...], location: str, model: str | None, wait: float, rewrite: bool) -> None:
     """Remove every answer with a reference from the record, with its input, context and truths."""
     from caveat.record import removing
     from caveat.record.buffer import flush_all_writers
@@ -143,6 +147,7 @@ def erase(references: tuple[str, ...], location: str, model: str | None, wait: f
         if model is not None:
             model_spec(record, model)
         erased = removing.erase(record, wanted, model)
+        rewritten = record.embedded and record.rewrite(math.inf if rewrite else _REWRITE_BYTES)
         if not record.scrub(wait):
             raise CaveatError(
                 f"{sum(map(len, erased.values())):,} answer(s) are deleted, but their bytes are still in the "
@@ -154,5 +159,11 @@ def erase(references: tuple[str, ...], location: str, model: str | None, wait: f
         if not record.embedded:
             click.echo(
                 "note: PostgreSQL keeps deleted rows in its files and its log until it reuses the space",
+                err=True,
+            )
+        elif not rewritten:
+            click.echo(
+                "note: the rows are overwritten, but in rare cases SQLite has left a copy of one in unused space. "
+                "To be certain, run this again with --rewrite, during which no answer is recorded",
                 err=True,
             )

@@ -121,6 +121,17 @@ class Record:
         """Whole rows, except those whose key is taken. Returns how many were inserted."""
         return self._insert_values(connection, table, table.c.keys(), rows, " ON CONFLICT DO NOTHING")
 
+    def rewrite(self, most_bytes: float) -> bool:
+        """Rebuild a SQLite file of up to that size, while writers wait. Returns whether it was rebuilt.
+
+        SQLite overwrites a deleted row, but now and then a copy stays where the row was before it was moved.
+        """
+        with self._turn, self._transaction() as connection:
+            size = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
+            if small := connection.exec_driver_sql(size).scalar_one() <= most_bytes:
+                connection.exec_driver_sql("VACUUM")
+        return bool(small)
+
     def scrub(self, seconds: float) -> bool:
         """Empty SQLite's log, which still holds what was deleted. Returns whether its readers allowed that in time."""
         end = time.monotonic() + seconds
