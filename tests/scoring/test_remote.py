@@ -59,7 +59,7 @@ def test_one_run_is_not_scored_by_two_versions(url, served):
         while client.model("regression")["version"] != version:
             time.sleep(0.05)
         with pytest.raises(caveat.ServiceError, match="replaced regression during the run"):
-            scorer.score([tiny.ROW], {})
+            scorer.score([tiny.ROW], {}, [{}])
 
 
 @pytest.mark.parametrize("stop", ["SIGTERM", "SIGHUP"])

@@ -25,8 +25,28 @@ from caveat.files import Reading, reading_options
 )
 @option_flags("map_size", "field_of_view")
 @click.option("--url", help="Score on this server, with the key in CAVEAT_API_KEY, and not in this process.")
-@click.option("--device", type=click.Choice(["auto", "cpu", "cuda"]), default="auto", help="Without --url.")
-@click.option("--threads", type=click.IntRange(1, 1024), help="Without --url. Default: every usable core.")
+@click.option(
+    "--reference",
+    metavar="COLUMN",
+    help="With --url: your own key for each input, by which truths later find it.",
+)
+@click.option(
+    "--context",
+    metavar="COLUMN",
+    multiple=True,
+    help="With --url: a column to show reviewers. Can be repeated.",
+)
+@click.option(
+    "--device",
+    type=click.Choice(["auto", "cpu", "cuda"]),
+    default="auto",
+    help="Where the model runs, if there is no --url.",
+)
+@click.option(
+    "--threads",
+    type=click.IntRange(1, 1024),
+    help="How many threads run the model, if there is no --url.  [default: every usable core]",
+)
 @click.option("--no-maps", is_flag=True, help="For depth, write no arrays and no pictures.")
 @reading_options
 def predict(
@@ -34,6 +54,8 @@ def predict(
     files: tuple[Path, ...],
     out: Path | None,
     url: str | None,
+    reference: str | None,
+    context: tuple[str, ...],
     device: str,
     threads: int | None,
     no_maps: bool,
@@ -46,6 +68,7 @@ def predict(
     row, in order: its own columns, the result's fields, and `error`. If any input has an error, the rest are
     still scored and the exit status is 1.
     """
+    from caveat.scoring.references import RecordedColumns
     from caveat.scoring.run import score_files
     from caveat.scoring.scorers import local_scorer, remote_scorer
 
@@ -58,7 +81,7 @@ def predict(
             scorer = local_scorer(model, device, threads)
         else:
             scorer = remote_scorer(model, stack.enter_context(caveat.Client(url)))
-        tally = score_files(scorer, files, out, options, reading)
+        tally = score_files(scorer, files, out, options, reading, RecordedColumns(reference, context))
 
     for note in tally.notes:
         click.echo(f"note: {note}", err=True)

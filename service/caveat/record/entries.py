@@ -78,10 +78,10 @@ def read_references(given: Any, count: int) -> list[str | None]:
 
 def read_contexts(given: Any, count: int) -> list[str | None]:
     """A request's, each as JSON."""
-    return _read_each(given, count, "context", _read_context)
+    return _read_each(given, count, "context", read_context)
 
 
-def _read_context(given: Any) -> str:
+def read_context(given: Any) -> str:
     if type(given) is not dict or any(type(value) in (dict, list) for value in given.values()):
         raise InputError("must be a flat object, whose values are texts, numbers, booleans or null")
     with suppress(orjson.JSONEncodeError):

@@ -6,9 +6,11 @@ from dataclasses import dataclass, field
 from pathlib import PurePath
 from typing import Any
 
+from caveat.errors import InputError
 from caveat.files.sources import Part, Source
 from caveat.files.unseen import UnseenTally
 from caveat.scoring.layout import Layout, Scored
+from caveat.scoring.references import RecordedColumns
 from caveat.scoring.scorers import Scorer
 from caveat.scoring.writers.maps import MapFiles, summarised
 from caveat.tasks.results import DepthResult, Result
@@ -20,6 +22,7 @@ _CELLS_IN_A_PART = 2**17
 class Tally:
     verdicts: Counter[str] = field(default_factory=Counter)
     failed: int = 0
+    unreferenced: int = 0
     first_failure: str = ""
     notes: list[str] = field(default_factory=list)
 
@@ -30,13 +33,15 @@ class Loop:
     layout: Layout
     maps: MapFiles | None
     tally: Tally
+    recorded: Sequence[RecordedColumns]
+    """For each source."""
 
     def run(self, options: dict[str, Any], advance: Callable[[int], object]) -> Iterator[Scored]:
-        for source in self.layout.sources:
+        for source, recorded in zip(self.layout.sources, self.recorded, strict=True):
             unseen = UnseenTally(self.scorer.kind.schema)
             asked = source.options | options
             for part in source.parts(self._part_size(asked)):
-                yield (scored := self._score(source, part, asked))
+                yield (scored := self._score(source, part, asked, recorded))
                 unseen.add(
                     [given for given, result in zip(part.inputs, scored.results, strict=True) if result]
                 )
@@ -48,10 +53,19 @@ class Loop:
             return 1 if options.get("map_size") == "input" else 4
         return max(1, min(self.scorer.kind.part_size, _CELLS_IN_A_PART // len(self.layout.names)))
 
-    def _score(self, source: Source, part: Part, options: dict[str, Any]) -> Scored:
-        readable = [given for given, error in zip(part.inputs, part.errors, strict=True) if not error]
-        answers = iter(self.scorer.score(readable, options))
-        outcomes = [error or next(answers) for error in part.errors]
+    def _score(
+        self, source: Source, part: Part, options: dict[str, Any], recorded: RecordedColumns
+    ) -> Scored:
+        problems, beside = list(part.errors), list[dict[str, Any]]()
+        for at, problem in enumerate(problems):
+            try:
+                beside += [] if problem else [recorded.read(part, at)]
+            except InputError as error:
+                problems[at] = error.reason
+        self.tally.unreferenced += sum(not own["references"] for own in beside) if recorded.reference else 0
+        readable = [given for given, problem in zip(part.inputs, problems, strict=True) if not problem]
+        answers = iter(self.scorer.score(readable, options, beside))
+        outcomes = [problem or next(answers) for problem in problems]
         results = [None if isinstance(outcome, str) else outcome for outcome in outcomes]
         errors = [outcome if isinstance(outcome, str) else None for outcome in outcomes]
         self._count(source, part, results, errors)

@@ -11,12 +11,14 @@ from tqdm import tqdm
 
 from caveat.errors import CaveatError
 from caveat.files import Reading
+from caveat.files.header import name_key
 from caveat.files.json_records import JSON_SUFFIXES
 from caveat.files.sources import Source
 from caveat.files.writing import replacing
 from caveat.inputs.cells import quoted
 from caveat.scoring.layout import Layout, Scored
 from caveat.scoring.loop import Loop, Tally
+from caveat.scoring.references import RecordedColumns
 from caveat.scoring.scorers import Scorer
 from caveat.scoring.writers.maps import MapFiles
 from caveat.scoring.writers.text import write_csv, write_json_lines
@@ -27,9 +29,16 @@ Writer = Callable[[IO[bytes], Layout, Iterable[Scored]], None]
 
 
 def score_files(
-    scorer: Scorer, paths: Sequence[Path], out: Path | None, options: dict[str, Any], reading: Reading
+    scorer: Scorer,
+    paths: Sequence[Path],
+    out: Path | None,
+    options: dict[str, Any],
+    reading: Reading,
+    recorded: RecordedColumns,
 ) -> Tally:
     """With no `out`, to standard output. `options` win over those of a request's body."""
+    if (recorded.reference or recorded.context) and not scorer.recorded:
+        raise CaveatError("--reference and --context need --url, and a server that was started with --record")
     maps, tally = None, Tally()
     if has_maps(scorer.task):
         out, folder = _depth_places(out)
@@ -47,6 +56,11 @@ def score_files(
         tally.notes += [f'the column "{old}" is now "{new}"' for old, new in layout.own.items() if old != new]
         tally.notes += [f"{source.name} holds no inputs" for source in sources if not source.count]
         tally.notes += [f"{source.name}: skipped {what}" for source in sources for what in source.skipped]
+        columns = [recorded.spelled_as(source) for source in sources]
+        if scorer.recorded and not recorded.reference and "reference" in map(name_key, layout.own):
+            tally.notes.append(
+                'the column "reference" was not sent to the record: pass --reference reference'
+            )
         terminal = sys.stderr.isatty()
         with tqdm(
             desc="scoring",
@@ -57,7 +71,11 @@ def score_files(
             leave=False,
             disable=not out and sys.stdout.isatty(),
         ) as bar:
-            write(file, layout, Loop(scorer, layout, maps, tally).run(options, bar.update))
+            write(file, layout, Loop(scorer, layout, maps, tally, columns).run(options, bar.update))
+    if tally.unreferenced:
+        tally.notes.append(
+            f"{tally.unreferenced:,} input(s) have no reference, so only their `id` finds them"
+        )
     return tally
 
 

@@ -24,16 +24,22 @@ class Scorer:
     predict: Callable[[Sequence[Any], dict[str, Any]], list[Result]]
     recorded: bool = False
 
-    def score(self, inputs: Sequence[Any], options: dict[str, Any]) -> Sequence[Result | str]:
-        """Each input's result, or else what is wrong with it. A fault in the options is raised."""
+    def score(
+        self, inputs: Sequence[Any], options: dict[str, Any], beside: Sequence[dict[str, Any]]
+    ) -> Sequence[Result | str]:
+        """Each input's result, or else what is wrong with it. A fault in the options is raised.
+
+        `beside` has each input's entries in the request's other lists, such as `references`.
+        """
+        lists = {name: [entries[name] for entries in beside] for name in (beside[0] if beside else ())}
         try:
-            return self.predict(inputs, options)
+            return self.predict(inputs, options | lists)
         except InputError as error:
             if error.index is None:
                 raise
             if len(inputs) == 1:
                 return [f"{error.field}: {error.reason}" if error.field else error.reason]
-        return [self.score([given], options)[0] for given in inputs]
+        return [self.score([given], options, [own])[0] for given, own in zip(inputs, beside, strict=True)]
 
 
 def local_scorer(model: str, device: Any, threads: int | None) -> Scorer:
