@@ -56,3 +56,9 @@ class Examples:
     def chunks(self, size: int) -> Iterator["Examples"]:
         for start in range(0, len(self), size):
             yield self.take(range(start, min(start + size, len(self))))
+
+
+def codes(values: Sequence[Any]) -> list[int]:
+    """A number for each different value, in the order in which they first occur."""
+    places: dict[Any, int] = {}
+    return [places.setdefault(value, len(places)) for value in values]

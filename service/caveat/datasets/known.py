@@ -11,13 +11,16 @@ from PIL import Image
 
 from caveat.arrays import Array, Flags
 from caveat.bundle import Bundle
-from caveat.datasets.examples import Examples
+from caveat.datasets.examples import Examples, codes
 from caveat.job import Job, Known
 from caveat.progress import say, warn
 
 FILE = "examples.digests"
 """In a bundle: 8 bytes for each example."""
 _FEWEST_NEW = 60
+_NOTICEABLE, _COMMONER = 0.02, 3
+# How many training rows chance must be expected to make equal to an example. Columns that go together raise it.
+_BY_CHANCE = 0.01
 
 
 def noting_examples(job: Job, examples: Examples) -> Job:
@@ -32,7 +35,7 @@ def noting_examples(job: Job, examples: Examples) -> Job:
             "data, or the promises will be calibrated on examples that the weights have seen"
         )
     earlier = _listed(job.start)
-    seen = np.isin(digests, earlier)
+    seen = _seen(examples, digests, earlier)
     if examples.groups is not None:
         seen = np.isin(examples.groups, examples.groups[seen])
     if seen.any() and (new := int((~seen).sum())) < _FEWEST_NEW:
@@ -47,9 +50,48 @@ def noting_examples(job: Job, examples: Examples) -> Job:
 
 
 def seen_by(bundles: Sequence[Bundle], examples: Examples) -> Flags:
-    """Those that the training of any of them was given."""
-    listed = np.concatenate([_listed(bundle) for bundle in bundles])
-    return np.isin(_digests(examples), listed) if len(listed) else np.zeros(len(examples), bool)
+    """Those that the training of any of them was given, as opposed to new ones with the same values."""
+    listed = np.unique(np.concatenate([_listed(bundle) for bundle in bundles]))
+    return _seen(examples, _digests(examples), listed) if len(listed) else np.zeros(len(examples), bool)
+
+
+def warn_of_seen(bundle: Bundle, examples: Examples, path: Path) -> None:
+    if (seen := seen_by([bundle], examples)).mean() >= _NOTICEABLE:
+        warn(
+            f"{seen.sum():,} of the {len(seen):,} examples in {path.name} were in the training data of "
+            f"{bundle.name}, so they make it look better than it is. Use examples that it has not seen"
+        )
+
+
+def _seen(examples: Examples, digests: Array, listed: Array) -> Flags:
+    """An example that new data would repeat proves no leak. Of those, the same share counts as of the rest."""
+    if not (equal := np.isin(digests, listed)).any():
+        return equal
+    recurring = _recurring(examples, digests, len(listed))
+    seen, doubtful = equal & ~recurring, np.flatnonzero(equal & recurring)
+    share = seen.sum() / max(1, (~recurring).sum())
+    seen[np.random.default_rng(0).permutation(doubtful)[: int(share * len(doubtful))]] = True
+    return seen
+
+
+def _recurring(examples: Examples, digests: Array, trained: int) -> Flags:
+    """Those that are far commoner than the others, or whose values are so common that chance repeats them."""
+    if not isinstance(examples.inputs[0], dict):
+        return np.zeros(len(digests), bool)
+    _, kinds, sizes = np.unique(digests, return_inverse=True, return_counts=True)
+    groups = np.arange(len(kinds)) if examples.groups is None else examples.groups
+    cases = np.bincount(np.unique(np.c_[kinds, groups], axis=0)[:, 0])
+    usual = np.median(cases)
+    columns = zip(
+        *([*row.values(), repr(truth)] for row, truth in zip(examples.inputs, examples.truths, strict=True)),
+        strict=True,
+    )
+    chance = np.ones(len(kinds))
+    for column in map(codes, columns):
+        # Among the other rows, since a copy would vouch for itself.
+        chance *= (np.bincount(column)[column] - sizes[kinds]) / len(kinds)
+    few_values = trained < _FEWEST_NEW and usual >= _COMMONER
+    return (cases[kinds] >= _COMMONER * usual) | (chance * trained >= _BY_CHANCE) | few_values
 
 
 def _listed(bundle: Bundle) -> Array:

@@ -1,6 +1,7 @@
 """Finding images that are nearly the same: saved twice, resized, recompressed, or frames of one burst."""
 
 import numpy as np
+import scipy
 
 from caveat.arrays import Integers, Pixels
 
@@ -20,13 +21,7 @@ def copy_groups(thumbnails: Pixels) -> Integers:
     points = thumbnails - thumbnails.mean(axis=0, dtype=np.float32)
     # Two images at random are, on average, twice the total variance apart.
     limit = _NEAR**2 * 2 * np.einsum("np,np->n", points, points).mean()
-    firsts = list(range(len(points)))
-
-    def first(row: int) -> int:
-        while firsts[row] != row:
-            firsts[row] = row = firsts[firsts[row]]
-        return row
-
+    pairs = []
     for _ in range(_ROUNDS):
         planes = random.standard_normal((points.shape[1], _BITS + 1), np.float32)
         heights = points @ planes
@@ -35,7 +30,13 @@ def copy_groups(thumbnails: Pixels) -> Integers:
         for step in range(1, _WINDOW + 1):
             gaps = ordered[step:] - ordered[:-step]
             near = np.flatnonzero(np.einsum("np,np->n", gaps, gaps) <= limit)
-            for one, other in zip(order[near].tolist(), order[near + step].tolist(), strict=True):
-                low, high = sorted((first(one), first(other)))
-                firsts[high] = low
-    return np.array([first(row) for row in range(len(points))])
+            pairs.append(np.c_[order[near], order[near + step]])
+    return linked_groups(len(points), np.concatenate(pairs))
+
+
+def linked_groups(count: int, pairs: Integers) -> Integers:
+    """For each of `count` rows, the first row that a chain of `pairs` (P, 2) links it to."""
+    links = scipy.sparse.coo_array((np.ones(len(pairs)), (pairs[:, 0], pairs[:, 1])), (count, count))
+    groups = scipy.sparse.csgraph.connected_components(links, directed=False)[1]
+    firsts: Integers = np.unique(groups, return_index=True)[1][groups]
+    return firsts
