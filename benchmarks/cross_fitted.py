@@ -14,12 +14,11 @@ import numpy as np
 from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 
-from caveat.bundle.answers import LabelledAnswers
 from caveat.bundle.manifest import Origin
 from caveat.datasets.splits import cross_fit
 from caveat.heads.forecast import Labels
 from caveat.job import Job
-from caveat.promises.accepted_error import AcceptedError, LabelRule
+from caveat.promises.accepted_error import most_doubt
 
 LEVELS = (0.05, 0.1)
 
@@ -51,7 +50,7 @@ def forecast(logits):
 
 def draw(learn, count, seed):
     """For each level: the share of new rows that is accepted, and the true error among those."""
-    random, rule = np.random.default_rng(seed), LabelRule()
+    random = np.random.default_rng(seed)
     rows, chances = table(count, random)
     labels, logits, models = (random.random(count) < chances).astype(int), np.zeros(count), []
     with redirect_stderr(io.StringIO()):
@@ -59,15 +58,14 @@ def draw(learn, count, seed):
     for fold in folds:
         models.append(learn(rows[fold.train], labels[fold.train]))
         logits[fold.calibration] = models[-1](rows[fold.calibration])
-    answers = LabelledAnswers(
-        forecast(logits), labels, np.zeros(count), np.zeros(count, int), np.arange(count)
-    )
-    promise = AcceptedError.fit(answers, np.zeros(count, bool), rule)
+    said = forecast(logits)
+    doubts, wrong = said.scores(said.prediction), 1.0 * (said.prediction != labels)
+    limits = [most_doubt(doubts, wrong, np.arange(count), level) for level in LEVELS]
 
     rows, chances = table(10_000, random)
     served = forecast(np.mean([model(rows) for model in models], axis=0))
-    errors = np.where(rule.predictions(served), 1 - chances, chances)
-    accepted = [rule.doubts(served) <= promise.acceptance(level).limit for level in LEVELS]
+    errors = np.where(served.prediction, 1 - chances, chances)
+    accepted = [served.scores(served.prediction) <= limit for limit in limits]
     return [(taken.mean(), errors[taken].mean() if taken.any() else 0) for taken in accepted]
 
 

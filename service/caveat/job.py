@@ -10,7 +10,7 @@ from caveat.bundle.manifest import Coverage, Defaults, Origin, TaskName
 from caveat.errors import CaveatError
 from caveat.inputs.categories import category_key
 from caveat.progress import some
-from caveat.tasks.fitting import rule_for
+from caveat.tasks.fitting import limits_for
 from caveat.tasks.options import read_options
 
 # With more classes than this, few have enough calibration examples for a promise of their own.
@@ -55,7 +55,7 @@ class Job:
         self, task: TaskName, labels: Sequence[str] = (), features: Mapping[str, str] | None = None
     ) -> None:
         """Refuses, before any training, an option that the model could not take. `features` gives their types."""
-        rule_for(task, tuple(labels), read_options(dict(self.defaults)))
+        limits_for(task, labels, read_options(dict(self.defaults)))
         if self.by is not None:
             segment_feature(self.by, features or {})
 

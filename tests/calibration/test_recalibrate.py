@@ -83,6 +83,7 @@ def test_data_with_no_bias_leaves_the_predictions_alone_and_far_rows_flagged(bun
 def test_the_figures_before_are_those_that_evaluation_gives(bundles, name):
     examples = tiny.examples(name, 60)
     before, expected = calibrated(bundles / name, examples).before, judged(bundles / name, examples)
+    assert before.pop("label_shares", None) == expected.get("label_shares")
     for figure, value in before.items():
         assert value == pytest.approx(expected[figure], rel=0.01 if name == "depth" else 1e-5)
 

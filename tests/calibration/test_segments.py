@@ -61,7 +61,7 @@ def test_the_third_promise_holds_within_each_segment(bundles):
 
     def blue_mistakes(by):
         results = sites.predictor(
-            calibrated(bundles, "classification", examples, by, max_error=0.25)
+            calibrated(bundles, "classification", examples, by, max_error=0.25, max_missed=1)
         ).predict(fresh.inputs)
         answers = zip(fresh.inputs, results, fresh.truths, strict=True)
         assert sum(result.verdict == "accept" for result in results) > 1000

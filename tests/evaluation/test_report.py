@@ -134,7 +134,9 @@ def test_each_status_has_its_own_colour_and_sign(bundles, tab):
         "middle": Check(0.9, Share(0.869, 790, 790), 0.85),
         "high": Check(0.9, Share(1, 3, 3), 0.3),
     }
-    vars(assessment)["checks"] = replace(assessment.checks, classes=checks)
+    vars(assessment)["checks"] = replace(
+        assessment.checks, labels=assessment.checks.labels | {"coverage": checks}
+    )
     tab.set_content(render(assessment, "data"))
     assert rows_of(tab, "Coverage by class") == [
         ["low", "300", "50.0%", "broken"],

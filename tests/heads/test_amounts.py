@@ -7,9 +7,10 @@ from caveat.bundle.answers import LabelledAnswers
 from caveat.bundle.manifest import ModelSpec, Target
 from caveat.calibration.bias import bias, errors_of, expected_bias, with_limits_met
 from caveat.datasets.tables.limits import limits
-from caveat.evaluation.baseline import baseline
 from caveat.heads.amounts import UNLIMITED, Amounts
 from caveat.heads.forecast import Labels, Numbers
+from caveat.tasks.figures.labels import LabelFigures
+from caveat.tasks.figures.numbers import NumberFigures
 
 COST = Target(name="cost", mean=10, scale=2, minimum=0)
 
@@ -71,11 +72,16 @@ def test_a_model_beats_the_baseline_only_by_more_than_chance():
     schema = {"kind": "table", "features": [{"name": "x", "type": "boolean"}]}
     spec = ModelSpec(task="regression", method="", input=schema, targets=[COST])
     blind = answered(Numbers(0.02 * signal, 1 + 0 * signal, 1 + 0 * signal), noise)
-    assert baseline(spec, blind) == {"baseline_rmse": pytest.approx(noise.std()), "beats_baseline": False}
-    assert baseline(spec, replace(blind, forecast=replace(blind.forecast, location=0.2 * noise)))[
-        "beats_baseline"
-    ]
-    shares = baseline(spec, answered(Labels(np.tile([0.75, 0.25], (100, 1))), np.repeat([0, 1], [75, 25])))
+    assert NumberFigures(spec).baseline(blind) == {
+        "baseline_rmse": pytest.approx(noise.std()),
+        "beats_baseline": False,
+    }
+    assert NumberFigures(spec).baseline(
+        replace(blind, forecast=replace(blind.forecast, location=0.2 * noise))
+    )["beats_baseline"]
+    shares = LabelFigures(spec).baseline(
+        answered(Labels(np.tile([0.75, 0.25], (100, 1))), np.repeat([0, 1], [75, 25]))
+    )
     assert shares == {
         "baseline_accuracy": 0.75,
         "baseline_nll": pytest.approx(0.5623, abs=1e-4),

@@ -131,8 +131,13 @@ def test_a_level_that_cannot_be_kept_is_refused_with_the_least_that_can(url):
         ("regression", {"max_error": 0.2}, '"tolerance": must say'),
         ("regression", {"tolerance": 5}, "without max_error"),
         ("regression", {"costs": {"a": 1}}, "model of labels"),
-        ("multi_regression", {"max_error": 0.2}, "labels or of one number"),
-        ("depth", {"max_error": 0.2, "tolerance": 1}, "model of one number"),
+        ("multi_regression", {"max_error": 0.2}, "labels, of one number or of depth"),
+        ("depth", {"max_error": 0.2}, '"tolerance": must say'),
+        ("classification", {"tolerance": 1, "max_error": 0.2}, "one number or of depth"),
+        ("regression", {"max_missed": 0.1}, "model of labels"),
+        ("regression", {"max_error": {"a": 0.1}}, "model of labels"),
+        ("classification", {"max_missed": {"tall": 0.1}}, "this model lacks"),
+        *[("classification", {"max_missed": bad}, "up to 1") for bad in (0, 1.5, True, "a", {"low": 2})],
         ("classification", {"costs": {"tall": 2}}, 'it has "low", "middle", "high"'),
         ("classification", {"costs": {"low": 2, "LOW": 3}}, "twice"),
         ("classification", {"costs": dict.fromkeys(["low", "middle", "high"], 0)}, "above 0"),
@@ -152,7 +157,7 @@ def test_an_option_that_does_not_suit_the_model_says_why(bundles, name, asked, m
 
 
 def test_a_format_1_bundle_asks_for_calibration_and_then_makes_the_promise(tmp_path):
-    old = Path(__file__).parent / "fixtures/format-1/classification"
+    old = Path(__file__).parents[1] / "fixtures/format-1/classification"
     for asked in ({"max_error": 0.2}, {"costs": {"low": 2}}):
         with pytest.raises(caveat.InputError, match="run `caveat calibrate`"):
             caveat.load(old).predict([tiny.ROW], **asked)

@@ -3,7 +3,8 @@ import pytest
 
 from caveat.bundle.answers import LabelledAnswers
 from caveat.heads.forecast import BANDS, Pixels, band_of
-from caveat.promises.coverage import Coverage, covered
+from caveat.promises.coverage import Coverage
+from tests.promises.made import fitter_of
 
 
 def photos(random, count):
@@ -20,11 +21,15 @@ def shares(by_distance, count, confidence):
     fresh = photos(random, 1500)
     bands = band_of(fresh.truths)
     for _ in range(20):
-        thresholds = Coverage.fit(photos(random, count), by_distance=by_distance).threshold(confidence)[None]
+        thresholds = (
+            fitter_of(photos(random, count), by_distance=by_distance)
+            .promises[Coverage]
+            .thresholds(confidence)
+        )
         lower, upper = fresh.forecast.bounds(thresholds)
         held = (lower <= fresh.truths) & (fresh.truths <= upper)
         each = [held[bands == band].mean() for band in band_of(np.log([0.7, 1.5, 2.5, 4, 7]))]
-        found.append([covered(fresh, thresholds).mean(), *each])
+        found.append([held.mean(), *each])
     return np.mean(found, axis=0)
 
 
@@ -47,7 +52,7 @@ def test_a_distance_seen_in_few_of_many_groups_gets_the_most_allowance(other_roo
     answers.truths[halls] = np.log(7)
     answers.truths[~halls] = answers.truths[~halls].clip(max=np.log(4.9))
     answers.groups[:] = np.where(halls, np.arange(500) % 4, 4 + np.arange(500) % other_rooms)
-    threshold = Coverage.fit(answers, by_distance=True).threshold(0.9)[band_of(np.log(7))]
+    threshold = fitter_of(answers, by_distance=True).promises[Coverage].thresholds(0.9)[0, band_of(np.log(7))]
     held = answers.forecast.scores(answers.truths)[halls] <= threshold
     assert held.mean() == pytest.approx(level, abs=0.002)
 

@@ -8,6 +8,7 @@ from dataclasses import replace
 from functools import partial
 from itertools import takewhile
 from pathlib import Path
+from unittest.mock import ANY
 
 import numpy as np
 import pytest
@@ -61,6 +62,7 @@ def test_a_promise_holds_then_breaks_and_a_repair_restores_it(served, name):
             "examples": 0,
             "status": "unknown",
             "since_break": None,
+            "parts": ANY,
         }
         loop.send(tiny.examples(name, good, seed=1))
         assert [loop.live()[promise]["status"] for promise in ("coverage", "false_alarms")] == [
@@ -140,6 +142,7 @@ def test_a_corrected_truth_counts_in_place_of_the_old_one_and_a_foreign_input_no
             "examples": 40,
             "status": "holds",
             "since_break": None,
+            "parts": ANY,
         }
 
 

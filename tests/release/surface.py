@@ -68,7 +68,8 @@ def commands(command=command_line, path="caveat"):
         takes = "flag" if getattr(parameter, "is_flag", False) else "value"
         names = parameter.opts if isinstance(parameter, click.Option) else [f"argument {at}"]
         for name in names:
-            yield f"command {path} {name}: {takes}{', repeated' * parameter.multiple}"
+            yield f"command {path} {name}: {takes}"
+            yield from [f"command {path} {name}: {takes}, repeated"] * parameter.multiple
             yield from (f"command {path} {name} {each}" for each in getattr(parameter.type, "choices", ()))
     for name in command.list_commands(context) if isinstance(command, click.Group) else ():
         yield from commands(command.get_command(context, name), f"{path} {name}")

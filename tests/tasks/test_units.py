@@ -11,6 +11,7 @@ from hypothesis.extra.numpy import arrays
 from caveat.bundle.manifest import ModelSpec, Target
 from caveat.bundle.schema import ImageInput
 from caveat.lens import PhotoSize
+from caveat.promises.base import Decisions, Limits
 from caveat.tasks import MAP_FIELDS, Options, task_for
 
 ONE = np.log(np.e - 1)
@@ -18,8 +19,17 @@ ONE = np.log(np.e - 1)
 
 def answer(task, targets, raw, threshold=2.0):
     spec = ModelSpec(task=task, method="", input=ImageInput(height=1, width=1, channels=1), targets=targets)
-    options, task = Options(0.9, 0.05, frozenset(MAP_FIELDS), "input", np.array([threshold])), task_for(spec)
-    return task.results(task.opinion_of(np.array([raw]), [PhotoSize((3, 5))]), [options], [0.5])[0]
+    options, task = Options(0.9, 0.05, frozenset(MAP_FIELDS), "input", Limits(0.9, 0.05), {}), task_for(spec)
+    opinion, thresholds, no = (
+        task.opinion_of(np.array([raw]), [PhotoSize((3, 5))]),
+        np.array([[threshold]]),
+        np.array([False]),
+    )
+    forecast = task.forecast(opinion)
+    region = forecast.region(thresholds, forecast.prediction)
+    return task.results(
+        opinion, Decisions(forecast.prediction, 0 * no, ~no, no, no + 0.5, region, thresholds), [options]
+    )[0]
 
 
 def test_a_number():

@@ -6,7 +6,8 @@ from typing import Self
 import numpy as np
 
 from caveat.arrays import Array, Flags, Floats, Integers
-from caveat.heads.forecast import Forecast, Pixels, Rows
+from caveat.heads.forecast import Forecast, Pixels
+from caveat.heads.rows import Rows
 
 
 @dataclass
@@ -41,4 +42,6 @@ class LabelledAnswers(Rows):
             np.take_along_axis(values, drawn, axis=1)
             for values in (self.truths, forecast.location, forecast.scale, forecast.freedom)
         )
-        return replace(self, forecast=Pixels(location, scale, freedom), truths=truths)
+        return replace(
+            self, forecast=replace(forecast, location=location, scale=scale, freedom=freedom), truths=truths
+        )

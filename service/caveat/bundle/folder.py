@@ -14,6 +14,7 @@ import orjson
 from pydantic import ValidationError
 
 from caveat.bundle.calibration import CalibrationArrays
+from caveat.bundle.format_1 import upgraded_manifest
 from caveat.bundle.manifest import FORMAT_VERSION, Manifest
 from caveat.errors import BundleError, first_problem
 
@@ -219,7 +220,7 @@ def _manifest(document: dict[str, Any]) -> Manifest:
     if version > FORMAT_VERSION:
         raise BundleError(f"format_version {version} is newer than this release reads; upgrade Caveat")
     try:
-        return Manifest.model_validate(document)
+        return Manifest.model_validate(upgraded_manifest(document))
     except ValidationError as error:
         raise BundleError(f"{MANIFEST}: {first_problem(error)}") from None
 

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import AliasChoices, ConfigDict, Field, JsonValue, NonNegativeInt, PositiveInt, model_validator
+from pydantic import ConfigDict, Field, JsonValue, NonNegativeInt, PositiveInt, model_validator
 
 from caveat.bundle.schema import Feature, Frozen, Input, require_distinct
 from caveat.heads.amounts import UNLIMITED
@@ -92,6 +92,10 @@ class ModelSpec(Frozen):
     camera: Camera | None = None
     example: dict[str, JsonValue] | None = Field(None, description="One input, as a request holds it")
 
+    @property
+    def has_maps(self) -> bool:
+        return self.task == "depth"
+
     @model_validator(mode="after")
     def _outputs_suit_task(self) -> Self:
         labels, targets = len(self.labels), len(self.targets)
@@ -152,12 +156,11 @@ class CalibrationSpec(Frozen):
     examples: PositiveInt = Field(description="How many of the examples have a whole truth")
     score: Literal["one-minus-probability", "error-over-student-scale", "error-over-reach"]
     coverage: Coverage = "overall"
-    # Format 1 has the second name of each.
-    ood_score: Literal["softplus-sum"] = Field(
-        "softplus-sum", validation_alias=AliasChoices("ood_score", "novelty_score")
-    )
-    ood_parts: tuple[OodPart, ...] = Field(
-        min_length=1, validation_alias=AliasChoices("ood_parts", "novelty_parts")
+    ood_score: Literal["softplus-sum"] = "softplus-sum"
+    ood_parts: tuple[OodPart, ...] = Field(min_length=1)
+    scores_only: bool = Field(
+        False,
+        description="Whether only the examples' scores are real, which supports no limit on accepted answers",
     )
     by: Segments | None = None
     repaired_from: str | None = Field(None, description="The version that `caveat repair` made this one from")

@@ -8,7 +8,6 @@ from scipy.special import stdtrit
 
 from caveat.arrays import Floats, Integers
 from caveat.bundle.answers import LabelledAnswers
-from caveat.bundle.calibration import SortedScores
 from caveat.bundle.manifest import Target
 from caveat.heads.amounts import UNLIMITED, Amounts
 from caveat.heads.forecast import Labels, Pixels
@@ -26,12 +25,12 @@ def errors_of(answers: LabelledAnswers) -> Floats:
     )
 
 
-def expected_bias(examples: LabelledAnswers | SortedScores) -> Floats | float:
+def expected_bias(examples: LabelledAnswers) -> Floats | float:
     """What `bias` would find in a bundle's own calibration examples, where its predictions are means.
 
     A mean lies above most values of a long tail. That is no bias, and correcting it would leave the sum short.
     """
-    if not isinstance(examples, LabelledAnswers) or not isinstance(examples.forecast, Amounts):
+    if not isinstance(examples.forecast, Amounts):
         return 0.0
     return np.array([_winsorised(own[~np.isnan(own)]).mean() for own in errors_of(examples).T])
 

@@ -28,10 +28,10 @@ from caveat.engine.predictor import Predictor
 from caveat.errors import CaveatError
 from caveat.evaluation import Assessment, assess
 from caveat.evaluation.assessment import assess_cross_validated
-from caveat.evaluation.wording import printable
 from caveat.job import Job
 from caveat.ood.score import OodScore
 from caveat.progress import warn
+from caveat.wording import printable
 
 
 def finish(

@@ -9,7 +9,8 @@ import numpy as np
 from caveat.arrays import Floats, Integers
 from caveat.bundle import Bundle
 from caveat.bundle.answers import LabelledAnswers
-from caveat.bundle.manifest import FORMAT_VERSION, Coverage, Defaults, Manifest
+from caveat.bundle.manifest import FORMAT_VERSION, Defaults, Manifest
+from caveat.bundle.manifest import Coverage as CoverageScope
 from caveat.bundle.schema import CategoryFeature, TableInput
 from caveat.calibration.adapt_ood import MOST_REFERENCES, adapt_ood
 from caveat.calibration.bias import bias, corrected, errors_of, expected_bias, with_limits_met
@@ -23,12 +24,13 @@ from caveat.datasets.segments import find_segments, segments_by
 from caveat.datasets.splits import calibration_needed
 from caveat.engine.predictor import Predictor
 from caveat.errors import CaveatError
-from caveat.evaluation.decisions import Decisions
-from caveat.evaluation.figures import accepted, headline, joined, measure, rounded
-from caveat.evaluation.findings import Columns
+from caveat.evaluation.evaluator import Evaluator, rounded
 from caveat.ood.score import OodScore
-from caveat.promises import Promises
 from caveat.promises.conformal import examples_needed
+from caveat.promises.coverage import Coverage
+from caveat.promises.false_alarms import FalseAlarms
+from caveat.tasks.figures.base import Evaluated
+from caveat.tasks.fitting import OptionFitter
 from caveat.tasks.options import read_options
 
 FOLDS = 5
@@ -52,6 +54,8 @@ class Recalibration:
     """What was added to each target's mean."""
     categories: dict[str, tuple[str, ...]]
     """Those that are now known, by feature."""
+    out_of_fold: Evaluated
+    """The examples in their order, each answered by a calibration that had not seen it."""
     timeline: Timeline | None = None
     """With one, the figures are of the latest examples alone."""
 
@@ -60,7 +64,7 @@ def recalibrate(
     predictor: Predictor,
     examples: Examples,
     defaults: Defaults,
-    coverage: Coverage,
+    coverage: CoverageScope,
     by: str | None = None,
     site: Site | None = None,
     timeline: Timeline | None = None,
@@ -83,19 +87,20 @@ def recalibrate(
     values = find_segments(old.manifest, every, examples)
 
     # Coverage on the calibration data itself cannot fail, so the whole method is run without each fold.
-    tried, decided = [], []
+    tried = []
     trials = [timeline.earlier_and_latest(groups)] if timeline else list(folds(everyone, groups, FOLDS))
     for rest, fold in trials:
         trial, score, shift = _calibrated(base, start, site, rest, defaults, coverage, miss_factor)
         trial, segments = segmented(trial, every, values[rest])
-        decisions = Decisions(trial.manifest, Promises.fit(trial.manifest, trial.arrays.examples), {})
+        evaluator = Evaluator(OptionFitter(trial.manifest, trial.arrays.examples))
         answers = corrected(site.answers[fold], shift)
-        tried.append(
-            replace(answers, ood_scores=site.ood_scores(score, fold, rest), segments=segments[values[fold]])
+        answers = replace(
+            answers, ood_scores=site.ood_scores(score, fold, rest), segments=segments[values[fold]]
         )
-        decided.append(decisions(tried[-1]))
-    after = _figures(old.manifest, defaults, LabelledAnswers.join(tried), joined(decided))
-    after |= rounded(accepted(decisions.levels, joined(decided)))
+        tried.append(evaluator(answers))
+    judged = np.concatenate([fold for _, fold in trials])
+    out_of_fold, judged = Evaluated.join(tried)[np.argsort(judged)], np.sort(judged)
+    after = _figures(evaluator, defaults, out_of_fold)
 
     new, _, shift = _calibrated(base, start, site, everyone, defaults, coverage, miss_factor)
     new, _ = segmented(new, every, values)
@@ -103,9 +108,8 @@ def recalibrate(
     new = replace(
         new, manifest=_with_categories(new.manifest, categories), metrics=after | {"cross_validated": True}
     )
-    judged = np.sort(np.concatenate([fold for _, fold in trials]))
     before = figures_before(predictor, examples.take(judged), defaults, observed[judged])
-    return Recalibration(new, before, shift, categories, timeline)
+    return Recalibration(new, before, shift, categories, out_of_fold, timeline)
 
 
 def figures_before(
@@ -115,12 +119,15 @@ def figures_before(
     old, was = predictor.bundle, predictor.promises
     answers = answers or Site.observe(predictor, examples).answers
     answers = replace(answers, segments=find_segments(old.manifest, old.manifest.calibration.by, examples))
-    same = read_options(dict(defaults) | {"max_error": None})
-    before = _figures(old.manifest, defaults, answers, Decisions(old.manifest, was, same)(answers))
+    same = read_options(dict(defaults))
+    if old.manifest.calibration.scores_only:
+        same = {name: same[name] for name in Defaults.model_fields}
+    evaluator = Evaluator(predictor.fitter, same, levels=False)
+    before = _figures(evaluator, defaults, evaluator(answers))
     # What the old bundle would refuse to answer has no figure.
-    if defaults.confidence > was.most_confidence:
+    if defaults.confidence > was[Coverage].most_confidence:
         before = {name: value for name, value in before.items() if name not in _SET_BY_CONFIDENCE}
-    if defaults.false_alarm_rate < was.least_false_alarm_rate:
+    if defaults.false_alarm_rate < was[FalseAlarms].least_rate:
         del before["false_alarms"]
     return before
 
@@ -131,7 +138,7 @@ def _calibrated(
     site: Site,
     rows: Integers,
     defaults: Defaults,
-    coverage: Coverage,
+    coverage: CoverageScope,
     miss_factor: float,
 ) -> tuple[Bundle, OodScore, Floats]:
     """The bundle that `rows` give, and its shift. No example is scored by anything fitted to its own group."""
@@ -168,12 +175,8 @@ def _divided(rows: Integers, groups: Integers, defaults: Defaults) -> tuple[Inte
     return portion(rows, groups, min(len(rows) // 3, spare, MOST_REFERENCES // 2))
 
 
-def _figures(
-    manifest: Manifest, defaults: Defaults, answers: LabelledAnswers, decided: Columns
-) -> dict[str, Any]:
-    return rounded(
-        {"examples": len(answers), **dict(defaults), **headline(manifest, answers, measure(answers, decided))}
-    )
+def _figures(evaluator: Evaluator, defaults: Defaults, found: Evaluated) -> dict[str, Any]:
+    return rounded({"examples": len(found.answers), **dict(defaults), **evaluator.headline(found)})
 
 
 def _with_categories(manifest: Manifest, categories: dict[str, tuple[str, ...]]) -> Manifest:

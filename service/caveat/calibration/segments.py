@@ -6,7 +6,6 @@ import numpy as np
 
 from caveat.arrays import Integers
 from caveat.bundle import Bundle
-from caveat.bundle.answers import LabelledAnswers
 from caveat.bundle.manifest import Manifest, Segments, segment_values
 from caveat.datasets.splits import calibration_needed
 from caveat.progress import some
@@ -21,7 +20,7 @@ def segmented(bundle: Bundle, every: Segments | None, values: Integers) -> tuple
     `values` is each calibration example's place among `every` value, as `find_segments` gives it.
     """
     answers, manifest = bundle.arrays.examples, bundle.manifest
-    if every is None or not isinstance(answers, LabelledAnswers):
+    if every is None:
         return bundle, np.zeros(1, int)
     usable = answers.complete & ~np.isnan(answers.ood_scores)
     counts, needed = (

@@ -9,11 +9,13 @@ from caveat.calibration.recalibrate import FOLDS, Recalibration
 from caveat.calibration.segments import pooling
 from caveat.datasets.examples import Examples
 from caveat.engine.predictor import Predictor
-from caveat.evaluation.wording import amount, asked, automation, figure_rows, page, percent, printable
 from caveat.ood.score import HIGHEST_SCORE
 from caveat.progress import some
 from caveat.promises import Promises
 from caveat.promises.conformal import examples_needed
+from caveat.promises.coverage import Coverage
+from caveat.promises.false_alarms import p_values
+from caveat.wording import amount, asked, automation, figure_rows, page, percent, printable
 
 
 def summary(done: Recalibration) -> str:
@@ -45,9 +47,9 @@ def summary(done: Recalibration) -> str:
 
 def accepts_nothing(predictor: Predictor) -> list[str]:
     usual = predictor.default_options
-    if not usual.rule or usual.accept_share != 0:
+    if not isinstance(usual.max_error, float) or usual.accept_share != 0:
         return []
-    least = predictor.fitter.least_error(usual.rule, usual.false_alarm_rate)
+    least = predictor.fitter.least_error()
     return [
         f"at a --max-error of {usual.max_error:g} no answer can be accepted, so all will go to a person. "
         + (
@@ -60,11 +62,11 @@ def accepts_nothing(predictor: Predictor) -> list[str]:
 
 def cautions(bundle: Bundle, examples: Examples) -> list[str]:
     """Where the new bundle keeps a promise only loosely, or at a price."""
-    manifest, promises, said = bundle.manifest, Promises.fit(bundle.manifest, bundle.arrays.examples), []
+    manifest, promises, said = bundle.manifest, Promises(bundle.manifest, bundle.arrays.examples), []
     rate = manifest.defaults.false_alarm_rate
-    if promises.coverage.by_class:
+    if promises[Coverage].by_class:
         each = examples_needed(manifest.defaults.confidence)
-        counts = map(len, promises.coverage.by_class)
+        counts = map(len, promises[Coverage].by_class)
         if rare := [
             f'"{label}" has {n}' for label, n in zip(manifest.labels, counts, strict=True) if n < each
         ]:
@@ -81,8 +83,9 @@ def cautions(bundle: Bundle, examples: Examples) -> list[str]:
             f"the examples form only {count} groups, so on new groups both promises are approximate and false "
             f"alarms can be above {asked(rate)}. {enough} groups or more are better, even with fewer examples each"
         )
-    if promises.false_alarms.p_values(np.array([HIGHEST_SCORE]))[0] > rate:
-        strangest = float((promises.false_alarms.scores == HIGHEST_SCORE).mean())
+    scores = promises.answers.ood_scores[~np.isnan(promises.answers.ood_scores)]
+    if p_values(np.sort(scores), np.array([HIGHEST_SCORE]))[0] > rate:
+        strangest = float((scores == HIGHEST_SCORE).mean())
         said.append(
             f"{percent(strangest)} of the examples hold a category that is in "
             f"no other, so new categories are usual here and nothing can be flagged at {asked(rate)}. "
@@ -97,7 +100,7 @@ def _corrections(done: Recalibration) -> list[str]:
         return (
             ["No bias stands out from chance, so the predictions are unchanged."] if manifest.targets else []
         )
-    if manifest.task == "depth":
+    if manifest.has_maps:
         return [f"Corrected a bias: every depth is multiplied by {math.exp(done.shift[0]):.3f}."]
     moved = (
         f"{t.name} by {'+' * bool(shift > 0)}{amount(shift, t.unit)}"

@@ -17,7 +17,7 @@ from caveat.engine.predictor import Predictor
 from caveat.errors import CaveatError
 from caveat.kinds.load import load_labelled, remembering
 from caveat.progress import warn
-from caveat.tasks.fitting import rule_for
+from caveat.tasks.fitting import limits_for
 from caveat.tasks.options import read_options
 
 
@@ -65,7 +65,7 @@ def calibrate(
     if coverage and not manifest.labels:
         raise CaveatError(f"--coverage has no meaning for a {manifest.task} model, which has no classes")
     defaults = Defaults(**dict(manifest.defaults) | asked)
-    rule_for(manifest.task, manifest.labels, read_options(dict(defaults)))
+    limits_for(manifest.task, manifest.labels, read_options(dict(defaults)))
     segments_by(manifest, by)
     examples = without_unexpected_gaps(load_labelled(data, manifest, options), manifest)
     if manifest.camera or options.field_of_view:

@@ -47,7 +47,7 @@ def compare(
     """
     from caveat.evaluation import assess
     from caveat.evaluation.compare import differences, require_comparable, summary
-    from caveat.evaluation.wording import printable
+    from caveat.wording import printable
 
     require_one_source(data, location, since, name, options)
     folders = find_bundle(first), find_bundle(second)
@@ -58,7 +58,7 @@ def compare(
         assert location is not None
         recorded = [name] if name else [one.bundle.name, other.bundle.name]
         judged = [(folders[0], one), (folders[1], other)]
-        (ours, _), (theirs, _) = recorded_examples(location, recorded, judged, since)
+        ours, theirs = (found.examples for found in recorded_examples(location, recorded, judged, since))
     else:
         ours, theirs = (load_labelled(data, each.manifest, options) for each in (one, other))
         if list(ours.names) != list(theirs.names):

@@ -62,23 +62,22 @@ def evaluate(
     """
     from caveat.calibration.timeline import Timeline
     from caveat.datasets.segments import segments_by
-    from caveat.evaluation.assessment import assess, decisions_for
-    from caveat.evaluation.wording import printable
+    from caveat.evaluation.assessment import assess, evaluator_for
+    from caveat.wording import printable
 
     require_one_source(data, location, since, name, options)
     folder = find_bundle(model)
     bundle = read_bundle(folder)
     predictor = Predictor(bundle, "cpu")
     # Whatever can be refused is refused before the data is read.
-    decisions_for(predictor, asked | {"field_of_view": options.field_of_view})
+    evaluator_for(predictor, asked | {"field_of_view": options.field_of_view})
     segments_by(bundle.manifest, by)
     if report:
         _check_report(report, folder)
-    foreign = None
+    foreign = outside = None
     if data is None:
-        [(examples, foreign)] = recorded_examples(
-            str(location), [name or bundle.name], [(folder, predictor)], since
-        )
+        [found] = recorded_examples(str(location), [name or bundle.name], [(folder, predictor)], since)
+        examples, foreign, outside = found.examples, found.foreign, found.outside
     else:
         examples = load_labelled(data, bundle.manifest, options)
     short = len({path.resolve().name for path in ood}) == len(set(ood))
@@ -90,7 +89,7 @@ def evaluate(
     }
     unfamiliar |= {"marked foreign": foreign} if foreign else {}
     periods = {} if time is None else Timeline.of(bundle.manifest, examples, time).periods()
-    assessment = replace(assess(predictor, examples, unfamiliar, by, **asked), periods=periods)
+    assessment = replace(assess(predictor, examples, unfamiliar, by, outside, **asked), periods=periods)
     if as_json:
         about = {"model": printable(bundle.name), "version": bundle.version, "task": bundle.manifest.task}
         click.echo(orjson.dumps(about | assessment.metrics, option=orjson.OPT_INDENT_2).decode())

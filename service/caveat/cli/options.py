@@ -1,6 +1,6 @@
 """A request's options as flags."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import wraps
 from typing import Any, Literal, get_args, get_origin
@@ -21,20 +21,28 @@ class _Value(click.ParamType[Any]):
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
         """One entry of a mapping stays as it was typed, for the bundle's record of its command."""
-        given = _mapping([value]) if self._option.pairs_flag else self._option.from_text(str(value))
+        form = self._option.pairs_flag
+        given = _mapping(form, [str(value)]) if form else self._option.from_text(str(value))
         try:
             self._option.read(given)
         except InputError as error:
-            form = self._option.pairs_flag
-            self.fail(f"must be {form[1]}, with a number of 0 or more" if form else error.reason, param, ctx)
-        return value if self._option.pairs_flag else given
+            labelled = form and not form[1].startswith("[")
+            self.fail(
+                f"must be {form[1]}, with a number of 0 or more" if form and labelled else error.reason,
+                param,
+                ctx,
+            )
+        return str(value) if form else given
 
 
-def _mapping(entries: Iterable[str]) -> dict[str, Any]:
-    return {
-        key: number_from_text(value) if key else None
-        for key, _, value in (e.rpartition("=") for e in entries)
-    }
+def _mapping(form: tuple[str, str], entries: Sequence[str]) -> Any:
+    """Or the last plain number, where the flag takes one."""
+    pairs = [entry.rpartition("=") for entry in entries]
+    if form[1].startswith("[") and not all(mark for _, mark, _ in pairs):
+        if any(mark for _, mark, _ in pairs):
+            raise click.UsageError(f"give {form[0]} either one number or LABEL=N entries, not both")
+        return number_from_text(entries[-1])
+    return {label: number_from_text(value) if label else None for label, _, value in pairs}
 
 
 def _flag(name: str, option: Option, default: Any, usual: str) -> Callable[[Command], Command]:
@@ -64,7 +72,10 @@ def option_flags(*names: str, defaults: Mapping[str, Any] | None = None) -> Call
         def with_options(**given: Any) -> None:
             asked = {name: value for name in chosen if (value := given.pop(name)) not in (None, ())}
             command(
-                asked={name: _mapping(v) if OPTIONS[name].pairs_flag else v for name, v in asked.items()},
+                asked={
+                    name: _mapping(form, v) if (form := OPTIONS[name].pairs_flag) else v
+                    for name, v in asked.items()
+                },
                 **given,
             )
 

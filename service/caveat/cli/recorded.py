@@ -2,17 +2,20 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 import numpy as np
 
 from caveat.bundle import MANIFEST
-from caveat.datasets.examples import Examples
 from caveat.datasets.known import seen_by
 from caveat.datasets.load import DataOptions
 from caveat.engine.predictor import Predictor
 from caveat.errors import CaveatError
 from caveat.progress import say, warn
+
+if TYPE_CHECKING:
+    from caveat.record.examples import Recorded
 
 _FEWEST_NEW = 30
 
@@ -34,8 +37,8 @@ def require_one_source(
 
 def recorded_examples(
     location: str, names: Sequence[str], judged: Sequence[tuple[Path, Predictor]], since: float | None
-) -> list[tuple[Examples, Examples]]:
-    """The audited truths and the foreign inputs of the first of `names` that is recorded.
+) -> "list[Recorded]":
+    """The audited truths of the first of `names` that is recorded.
 
     Each of `judged` gets the truths of the same answers, in its own columns and spelling.
     """
@@ -64,7 +67,7 @@ def recorded_examples(
                 f"{seen:,} of the {len(shared):,} answers were in a model's training data, and flatter it. "
                 f"Wait until {_FEWEST_NEW} newer ones have a truth: then those alone are used"
             )
-            return [(found.examples, found.foreign) for found in readings]
+            return readings
         say(f"left out {seen:,} audited answer(s) that were in a model's training data")
         readings = [found.take(new.tolist()) for found in readings]
     for folder, predictor in judged:
@@ -74,4 +77,4 @@ def recorded_examples(
                 f"{older:,} of the answers are older than {folder.name}. If they trained or repaired it, "
                 "they flatter it: leave them out with --since"
             )
-    return [(found.examples, found.foreign) for found in readings]
+    return readings

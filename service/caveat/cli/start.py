@@ -104,7 +104,8 @@ def _settings(manifest: Manifest) -> dict[str, Any]:
     settings: dict[str, Any] = {"credit": manifest.origin.credit, "description": manifest.origin.description}
     for key, value in manifest.defaults:
         if value is not None and key in OPTIONS:
-            settings[key] = [f"{k}={v}" for k, v in value.items()] if OPTIONS[key].pairs_flag else value
+            entries = [f"{k}={v}" for k, v in value.items()] if isinstance(value, dict) else [value]
+            settings[key] = entries if OPTIONS[key].pairs_flag else value
     if by := manifest.calibration.by:
         settings["by"] = by.feature
     if manifest.labels:

@@ -18,6 +18,7 @@ from caveat.bundle.folder import copy_bundle
 from caveat.client import Client
 from caveat.datasets.examples import Examples
 from caveat.errors import CaveatError
+from caveat.promises import PROMISES
 from caveat.record.database import open_record
 from caveat.repair.repairer import Repairer
 
@@ -60,8 +61,8 @@ def replay(
                 if not (why := repairer.due()):
                     continue
                 count, live = len(found.results), client.promises(name)
-                for promise in ("coverage", "false_alarms", "accepted_error"):
-                    if live[promise]["status"] == "broken":
+                for promise in (each.name for each in PROMISES):
+                    if live[promise]["status"] == "broken" and live[promise]["since_break"]:
                         found.broken.append(count)
                         since, promised = live[promise]["since_break"], live[promise]["promised"]
                         why += (

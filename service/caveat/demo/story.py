@@ -7,12 +7,12 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
+from caveat import wording
 from caveat.arrays import Floats
 from caveat.bundle.schema import NumberFeature, TableInput
 from caveat.datasets.examples import Examples
 from caveat.demo.replay import Replay
 from caveat.engine.predictor import Predictor
-from caveat.evaluation import wording
 from caveat.evaluation.report.plots import BLUE, GREY, RED
 from caveat.files.writing import replacing
 from caveat.tasks.depth import resample

@@ -4,6 +4,9 @@ from collections.abc import Iterable, Sequence
 from itertools import compress
 from typing import Any
 
+import numpy as np
+
+from caveat.arrays import Flags
 from caveat.bundle import Bundle
 from caveat.engine.network import Network, Observation
 from caveat.engine.runtime import INPUT, Device
@@ -12,7 +15,8 @@ from caveat.inputs import MAX_PIXELS, Batch
 from caveat.inputs.columns import Segmenter
 from caveat.ood.reasons import Reasons
 from caveat.ood.score import OodScore
-from caveat.promises import Promises
+from caveat.promises import Suspension
+from caveat.promises.base import Decisions, ModelAnswers, segment_names
 from caveat.tasks.fitting import OptionFitter
 from caveat.tasks.options import MAP_FIELDS, Options
 from caveat.tasks.results import Result
@@ -34,18 +38,18 @@ class Predictor:
     ) -> None:
         self.bundle = bundle
         self.manifest = bundle.manifest
-        self.promises = Promises.fit(self.manifest, bundle.arrays.examples)
         try:
             self.network = Network(
                 self.manifest, bundle.graph, device, threads, max_pixels, bundle.further_files
             )
             self._check_ood_sources()
-            self.fitter = OptionFitter(self.manifest, self.promises)
-            self.default_options = self.options()
+            self.fitter = OptionFitter(self.manifest, bundle.arrays.examples)
+            self.promises, self.suspended = self.fitter.promises, ()
         except (BundleError, InputError) as error:
             raise BundleError(f"{bundle.name}: {error}") from None
         self.ood_score = OodScore(self.manifest.calibration.ood_parts, bundle.arrays.parts)
         self.segments = Segmenter(self.manifest, self.manifest.calibration.by)
+        self._segment_names = segment_names(self.manifest)
         schema = self.manifest.input
         self._reasons = Reasons(schema, self.ood_score) if schema.features else None
 
@@ -58,8 +62,17 @@ class Predictor:
             results += self.answer(batch, [options or self.default_options] * len(batch))
         return results
 
+    @property
+    def suspended(self) -> tuple[Suspension, ...]:
+        """The broken promises whose answers go to a person. A service's audit sets it."""
+        return self._suspended
+
+    @suspended.setter
+    def suspended(self, suspended: tuple[Suspension, ...]) -> None:
+        self.default_options, self._suspended = self.fitter({}, suspended), suspended
+
     def options(self, /, **asked: Any) -> Options:
-        return self.fitter(asked)
+        return self.fitter(asked, self._suspended)
 
     def prepare(self, inputs: Iterable[Any], first_index: int = 0) -> Batch:
         try:
@@ -93,20 +106,14 @@ class Predictor:
         return results
 
     def conclude(self, batch: Batch, seen: Observation, options: Sequence[Options]) -> list[Result]:
-        segments = self.segments(batch.tensor)
-        p_values = self.promises.p_values(self.ood_score(seen), segments).tolist()
-        if self.promises.segments:
-            options = [asked.segments[at] for asked, at in zip(options, segments.tolist(), strict=True)]
-        results = self.network.task.results(seen.opinion, options, p_values)
-        # By identity: most of a batch shares its options, and a rule is slow to hash.
-        if rules := {id(asked.rule): asked.rule for asked in options if asked.max_error and asked.rule}:
-            forecast = self.network.task.forecast(seen.opinion)
-            doubts = {key: rule.doubts(forecast).tolist() for key, rule in rules.items()}
-            for at, (result, asked) in enumerate(zip(results, options, strict=True)):
-                if asked.max_error and asked.rule and not result.ood:
-                    result.verdict = (
-                        "accept" if doubts[id(asked.rule)][at] <= asked.most_doubt else "ambiguous"
-                    )
+        task, segments = self.network.task, self.segments(batch.tensor)
+        answers = ModelAnswers(task.forecast(seen.opinion), self.ood_score(seen), segments)
+        decisions, guarded = self._decide(answers, options)
+        results = task.results(seen.opinion, decisions, options)
+        for result in compress(results, guarded.tolist()):
+            result.suspended = True
+        for result, at in zip(results, segments.tolist(), strict=True) if self._segment_names else ():
+            result.segment = self._segment_names[at]
         if self._reasons and (flagged := [at for at, result in enumerate(results) if result.ood]):
             found = self._reasons(seen.tensors[INPUT][flagged], [batch.unseen_values[at] for at in flagged])
             for at, reasons in zip(flagged, found, strict=True):
@@ -114,6 +121,22 @@ class Predictor:
         for result in compress(results, batch.truncated):
             result.truncated = True
         return results
+
+    def _decide(self, answers: ModelAnswers, options: Sequence[Options]) -> tuple[Decisions, Flags]:
+        """Also gives the answers that only a suspension keeps from being accepted."""
+        # By identity: most of a batch shares its options.
+        distinct = {id(asked): asked for asked in options}
+        if len(distinct) == 1:
+            limits, suspensions = options[0].limits, options[0].suspensions
+            decisions = self.promises.decide(limits, options[0].fitted, answers)
+            guarded = self.promises.guarded(limits, decisions, suspensions)
+            decisions.accepted ^= guarded
+            return decisions, guarded
+        keys = np.array(list(map(id, options)))
+        rows = [np.flatnonzero(keys == key) for key in distinct]
+        decided, held = zip(*(self._decide(answers[own], [options[own[0]]]) for own in rows), strict=True)
+        order = np.argsort(np.concatenate(rows))
+        return Decisions.join(decided)[order], np.concatenate(held)[order]
 
     def _check_ood_sources(self) -> None:
         for at, arrays in self.bundle.arrays.parts.items():

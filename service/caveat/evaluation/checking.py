@@ -1,63 +1,76 @@
 """Each promise, held to what was measured."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
-from caveat.arrays import Flags, Integers
-from caveat.bundle.answers import LabelledAnswers
+from caveat.arrays import Integers
 from caveat.bundle.manifest import Segments
-from caveat.engine.predictor import Predictor
-from caveat.evaluation.decisions import Decisions
-from caveat.evaluation.findings import Checks, Columns, SegmentChecks
-from caveat.promises import accepted_error
-from caveat.promises.checks import Check, measure_share
+from caveat.promises import Promises
+from caveat.promises.base import NO_PART, OTHER_VALUES, TOTAL, Outcomes, Part
+from caveat.promises.checks import Check, Share, check_outcomes, check_rows, measure_share
+from caveat.tasks.figures.base import Evaluated
 
-OTHER_VALUES = "(other values)"
+
+@dataclass(frozen=True)
+class Checks:
+    """Each is of the share that is not missed. The first three are by the promise's name."""
+
+    promised: dict[str, dict[Part, Check]]
+    labels: dict[str, dict[str, Check]]
+    """Those of `promised` that are for a label."""
+    values: dict[str, dict[str, Check]]
+    """For each value of the feature that is looked at."""
+    own_values: tuple[str, ...]
+    """The values for which the bundle was calibrated by themselves."""
+    at_levels: dict[float, Check]
+    """Of the accepted answers, at each `max_error` at which any was."""
+    flagged_by_class: dict[str, Share]
+
+    def hold(self, promise: str) -> bool:
+        return all(check.holds for check in self.promised[promise].values())
 
 
 def check_all(
-    predictor: Predictor,
-    decisions: Decisions,
-    answers: LabelledAnswers,
-    columns: Columns,
-    by: Segments | None,
+    promises: Promises, found: Evaluated, outcomes: dict[str, Outcomes], by: Segments | None
 ) -> Checks:
-    """`columns["value"]` is each example's place among the values of `by`."""
-    promises, options, groups = predictor.promises, decisions.options, answers.groups
-    classes = promises.coverage.check_classes(options.confidence, columns["covered"], answers)
-    segments, calibrated = {}, predictor.manifest.calibration.by
-    present = np.unique(columns["value"][answers.complete]).tolist() if by else []
-    for at in present:
-        assert by is not None
-        own, name = columns["value"] == at, (*by.values, OTHER_VALUES)[at]
-        promised = calibrated is not None and calibrated.feature == by.feature and name in calibrated.values
-        served = promises.served[answers.segments[own][0]] if promised else promises
-        segments[name] = SegmentChecks(
-            served.coverage.check(options.confidence, columns["covered"][own], groups[own], len(present)),
-            served.false_alarms.check(
-                options.false_alarm_rate, columns["flagged"][own], groups[own], len(present)
-            ),
-            _accepted(decisions, columns, groups, own, len(present)).get(options.max_error or 0),
-            promised,
-        )
+    """`outcomes` may go on past `found`, with independent examples. `found` has each one's `value` of `by`."""
+    manifest, groups, calibrated = promises.manifest, found.answers.groups, promises.manifest.calibration.by
+    own_values = calibrated.values if by and calibrated and calibrated.feature == by.feature else ()
+    promised, values = {}, {}
+    for name, promise in promises.each.items():
+        further = groups.max() + 1 + np.arange(len(outcomes[name].misses) - len(groups))
+        promised[name] = check_outcomes(promise, outcomes[name], np.r_[groups, further])
+        if by and promise.by_segment:
+            rows = _rows_by_value(found.outcomes[name], found.columns["value"], by)
+            values[name] = {
+                value: check_rows(found.outcomes[name][own], groups[own], promise.calibrated(part), len(rows))
+                for value, own in rows.items()
+                for part in [Part(segment=own_values.index(value)) if value in own_values else TOTAL]
+            }
     return Checks(
-        promises.coverage.check(options.confidence, columns["covered"], groups),
-        {predictor.manifest.labels[at]: check for at, check in classes.items()},
-        promises.false_alarms.check(options.false_alarm_rate, columns["flagged"], groups),
+        promised,
         {
-            label: measure_share(1.0 * columns["flagged"][own], groups[own])
-            for at, label in enumerate(predictor.manifest.labels)
-            if (own := answers.truths == at).any()
+            name: {
+                str(part.names(manifest)[0]): check for part, check in own.items() if part.label != NO_PART
+            }
+            for name, own in promised.items()
         },
-        _accepted(decisions, columns, groups, answers.complete, 1),
-        segments,
+        values,
+        own_values,
+        {
+            level: check_rows(own[counted], groups[counted], 0)
+            for level, own in found.at_levels.items()
+            if (counted := ~np.isnan(own.misses)).any()
+        },
+        {
+            label: measure_share(1.0 * found.decisions.flagged[cases], groups[cases])
+            for at, label in enumerate(manifest.labels)
+            if (cases := found.answers.truths == at).any()
+        },
     )
 
 
-def _accepted(
-    decisions: Decisions, columns: Columns, groups: Integers, among: Flags, comparisons: int
-) -> dict[float, Check]:
-    return {
-        level: accepted_error.check(level, columns["wrong"][own], groups[own], comparisons)
-        for at, level in enumerate(decisions.levels)
-        if (own := among & columns["accepted"][:, at]).any()
-    }
+def _rows_by_value(outcomes: Outcomes, values: Integers, by: Segments) -> dict[str, Integers]:
+    rows = np.flatnonzero(~np.isnan(outcomes.misses + outcomes.promised))
+    return {(*by.values, OTHER_VALUES)[at]: rows[values[rows] == at] for at in np.unique(values[rows])}

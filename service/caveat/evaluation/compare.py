@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 import scipy
 
+from caveat import wording
 from caveat.arrays import Floats, Integers
 from caveat.bundle.manifest import ModelSpec
 from caveat.errors import CaveatError
-from caveat.evaluation import Assessment, wording
-from caveat.heads.forecast import Labels, Pixels
+from caveat.evaluation import Assessment
 
 _SIGNIFICANCE = 0.05
 
@@ -41,7 +41,7 @@ def require_comparable(first: ModelSpec, second: ModelSpec) -> None:
 
 def differences(first: Assessment, second: Assessment) -> dict[str, Difference]:
     """The first loss decides. It is a proper score, so a model cannot win by being too sure or too vague."""
-    ours, theirs = _losses(first), _losses(second)
+    ours, theirs = first.losses, second.losses
     return {name: paired(ours[name], theirs[name], first.answers.groups) for name in ours}
 
 
@@ -63,26 +63,6 @@ def paired(first: Floats, second: Floats, groups: Integers) -> Difference:
     return Difference(
         *means, mean - reach, mean + reach, float(2 * scipy.special.stdtr(count - 1, -abs(mean) / error))
     )
-
-
-def _losses(assessment: Assessment) -> dict[str, Floats]:
-    columns, forecast, truths = assessment.columns, assessment.answers.forecast, assessment.answers.truths
-    if isinstance(forecast, Labels):
-        return {"log loss": columns["badness"], "error rate": 1.0 * columns["wrong"]}
-    lower, upper = forecast.bounds(columns["threshold"])
-    # Gneiting and Raftery (2007): the width, and a penalty for the distance of a miss.
-    score = (
-        upper
-        - lower
-        + 2 / (1 - assessment.options.confidence) * np.maximum(lower - truths, truths - upper).clip(0)
-    )
-    if isinstance(forecast, Pixels):
-        return {"interval score of log depth": score.mean(axis=1), "AbsRel": columns["badness"]}
-    spread = np.nanstd(truths, axis=0).clip(1e-300) if truths.shape[1] > 1 else 1
-    return {
-        "interval score": (score / spread).mean(axis=1),
-        "mean absolute error": (np.abs(truths - forecast.prediction) / spread).mean(axis=1),
-    }
 
 
 def summary(

@@ -3,9 +3,13 @@
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
-from caveat.evaluation.findings import Checks
-from caveat.evaluation.wording import MOST_ROWS, asked, holder, percent
+from caveat.evaluation.checking import Checks
+from caveat.evaluation.evaluator import Evaluator
+from caveat.promises.accepted_error import AcceptedError
+from caveat.promises.base import OTHER_VALUES, TOTAL, Part, Promise
 from caveat.promises.checks import Check, Status
+from caveat.tasks.figures.base import Figures
+from caveat.wording import MOST_ROWS, asked, percent
 
 _SHORTFALLS: dict[Status, str] = {"broken": "does not hold", "in doubt": "is in doubt"}
 
@@ -16,16 +20,20 @@ class Statement(NamedTuple):
     text: str
 
 
-def statements(task: str, checks: Checks, metrics: dict[str, Any]) -> list[Statement]:
-    said = [
-        *_baseline(task, metrics),
-        _coverage(task, checks),
-        *_classes(checks, metrics),
-        _false_alarms(checks.unflagged),
-        *_uneven_alarms(checks),
-        *_accepted(checks, metrics),
-        *_segments(checks, metrics),
-    ]
+def statements(evaluator: Evaluator, checks: Checks, metrics: dict[str, Any]) -> list[Statement]:
+    said = list(_baseline(evaluator.figures, metrics))
+    for name, promise in evaluator.promises.each.items():
+        if total := checks.promised[name].get(TOTAL):
+            parts = [*checks.promised[name].values(), *checks.values.get(name, {}).values()]
+            short = total.status == "holds" and any(part.status in _SHORTFALLS for part in parts)
+            said.append(_judged(promise, evaluator.figures, total, " overall" * short))
+        said += [
+            Statement(status, f"It {verb} for the class{'es' * (len(named) > 1)} {', '.join(named)}.")
+            for status, verb in _SHORTFALLS.items()
+            if (named := _short(promise, checks.labels[name], status))
+        ]
+        said += _REMARKS[name](checks, metrics) if name in _REMARKS else ()
+    said += [*_levels(evaluator, checks), *_segments(evaluator, checks, metrics)]
     for name, found in metrics.get("ood", {}).items():
         flagged = (
             f'Of the {found["examples"]:,} inputs in "{name}", {percent(found["flagged"])} were flagged.'
@@ -42,24 +50,34 @@ def statements(task: str, checks: Checks, metrics: dict[str, Any]) -> list[State
     return [*said, Statement(None, advice)] if statuses & {"broken", "in doubt"} else said
 
 
-def _baseline(task: str, metrics: dict[str, Any]) -> Iterator[Statement]:
+def _baseline(figures: Figures, metrics: dict[str, Any]) -> Iterator[Statement]:
     if not metrics.get("beats_baseline", True):
-        constant = "the labels' shares" if task == "classification" else "the mean"
         yield Statement(
             None,
-            f"Warning: the model{' of some target' * (task == 'multi_regression')} is no better than always answering "
-            f"with {constant}, beyond what chance explains. The promises can hold even so, by wide answers. It needs "
-            "more examples, or inputs that tell more.",
+            f"Warning: the model{' of some target' * (len(figures.spec.targets) > 1)} is no better than always "
+            f"answering with {figures.constant}, beyond what chance explains. The promises can hold even so, by wide "
+            "answers. It needs more examples, or inputs that tell more.",
         )
 
 
-def _judged(name: str, check: Check, finding: str, extreme: str, scope: str = "") -> Statement:
+def _judged(promise: Promise[Any], figures: Figures, check: Check, scope: str = "") -> Statement:
+    name, count = promise.title, f"{check.found.examples:,}"
     verdict = {
         "holds": f"The {name} promise holds",
         "too few": f"There are too few independent examples to judge the {name} promise",
         "in doubt": f"The {name} promise is in doubt",
         "broken": f"The {name} promise does not hold",
     }[check.status]
+    finding = promise.finding.format(
+        observed=percent(promise.shown(1 - check.found.value)),
+        promised=asked(promise.shown(1 - check.promise)),
+        count=count,
+        region=figures.region,
+        examples=figures.examples.format(count=count),
+    )
+    extreme = (
+        f"as {'little' if promise.counts_hits else 'much'} as {percent(promise.shown(1 - check.lowest))}"
+    )
     if check.found.value >= check.promise - 1e-12:
         chance = ""
     elif not check.holds:
@@ -71,71 +89,41 @@ def _judged(name: str, check: Check, finding: str, extreme: str, scope: str = ""
     return Statement(check.status, f"{verdict}{scope}: {finding}.{chance}")
 
 
-def _coverage(task: str, checks: Checks) -> Statement:
-    check = checks.coverage
-    count = f"{check.found.examples:,}"
-    what = f"the pixels of {count} photos" if task == "depth" else f"{count} examples"
-    held = percent(check.found.value)
-    finding = (
-        f"the {holder(task)} held the truth for {held} of {what}, where {asked(check.promise)} is promised"
-    )
-    parts = [*checks.classes.values(), *(each.coverage for each in checks.segments.values())]
-    short = check.holds and any(part.status in ("broken", "in doubt") for part in parts)
-    return _judged("coverage", check, finding, f"as little as {percent(check.lowest)}", " overall" * short)
+def _levels(evaluator: Evaluator, checks: Checks) -> Iterator[Statement]:
+    """Where the `max_error` that was asked for accepts nothing, and any other of the table's that falls short."""
+    max_error, promise = evaluator.options.max_error, evaluator.promises[AcceptedError]
+    if max_error and not checks.promised[promise.name]:
+        limit = f"a `max_error` of {asked(max_error)}" if isinstance(max_error, float) else "its `max_error`"
+        yield Statement(None, f"No answer was sure enough to be accepted at {limit}.")
+    for level, check in checks.at_levels.items():
+        if level != max_error and not check.holds:
+            yield _judged(promise, evaluator.figures, check)
 
 
-def _false_alarms(check: Check) -> Statement:
-    flagged, most = percent(1 - check.found.value), asked(1 - check.promise)
-    finding = f"{flagged} were flagged as unfamiliar, where at most {most} is promised"
-    return _judged("false-alarm", check, finding, f"as much as {percent(1 - check.lowest)}")
-
-
-def _accepted(checks: Checks, metrics: dict[str, Any]) -> Iterator[Statement]:
-    """The level that was asked for, and any other of the table's that falls short."""
-    max_error = metrics.get("max_error")
-    if max_error and not any(f"{level:.6g}" == f"{max_error:.6g}" for level in checks.accepted):
-        yield Statement(
-            None, f"No answer was sure enough to be accepted at a `max_error` of {asked(max_error)}."
-        )
-    for level, check in checks.accepted.items():
-        if f"{level:.6g}" == f"{max_error or 0:.6g}" or not check.holds:
-            finding = (
-                f"{percent(1 - check.found.value)} of the {check.found.examples:,} accepted answers were wrong, "
-                f"where at most {asked(level)} is promised"
-            )
-            yield _judged("accepted-error", check, finding, f"as much as {percent(1 - check.lowest)}")
-
-
-def _short(checks: Mapping[str, Check], status: Status, misses: bool = False) -> list[str]:
+def _short(promise: Promise[Any], checks: Mapping[str, Check], status: Status) -> list[str]:
     return [
-        f'"{name}" ({percent(1 - check.found.value if misses else check.found.value)} of {check.found.examples:,})'
+        f'"{name}" ({percent(promise.shown(1 - check.found.value))} of {check.found.examples:,})'
         for name, check in checks.items()
         if check.status == status
     ][:MOST_ROWS]
 
 
-def _classes(checks: Checks, metrics: dict[str, Any]) -> list[Statement]:
+def _lowest_class(checks: Checks, metrics: dict[str, Any]) -> Iterator[Statement]:
     if not (shares := metrics.get("coverage_by_class")):
-        return []
-    said = [
-        Statement(status, f"It {verb} for the class{'es' * (len(named) > 1)} {', '.join(named)}.")
-        for status, verb in _SHORTFALLS.items()
-        if (named := _short(checks.classes, status))
-    ]
-    least = min(shares, key=shares.__getitem__)
+        return
+    least, classes = min(shares, key=shares.__getitem__), checks.labels["coverage"]
     lowest = f'the lowest is "{least}", at {percent(shares[least])}'
-    if not checks.classes:
-        return [Statement(None, f"This model promises nothing for a single class; {lowest}.")]
-    return said or [
-        Statement(
+    if not classes:
+        yield Statement(None, f"This model promises nothing for a single class; {lowest}.")
+    elif not any(check.status in _SHORTFALLS for check in classes.values()):
+        yield Statement(
             "holds",
             f"No class falls short by more than chance in calibration and testing explains; {lowest}.",
         )
-    ]
 
 
-def _uneven_alarms(checks: Checks) -> Iterator[Statement]:
-    often = 2 * (1 - checks.unflagged.promise)
+def _uneven_alarms(checks: Checks, metrics: dict[str, Any]) -> Iterator[Statement]:
+    often = 2 * metrics["false_alarm_rate"]
     shares = checks.flagged_by_class.items()
     if uneven := [
         f'"{name}" ({percent(share.value)})'
@@ -148,24 +136,30 @@ def _uneven_alarms(checks: Checks) -> Iterator[Statement]:
         )
 
 
-def _segments(checks: Checks, metrics: dict[str, Any]) -> Iterator[Statement]:
-    if not checks.segments:
-        return
-    by, said = f'"{metrics["by"]}"', False
+_REMARKS = {"coverage": _lowest_class, "false_alarms": _uneven_alarms}
+
+
+def _segments(evaluator: Evaluator, checks: Checks, metrics: dict[str, Any]) -> list[Statement]:
+    said, by = [], f'"{metrics.get("by")}"'
+    advice = " The model was not calibrated for that by itself: see `--by` in `caveat calibrate`."
     for promised in (True, False):
-        own = {name: each for name, each in checks.segments.items() if each.promised == promised}
-        for promise, found in {
-            "coverage": {name: each.coverage for name, each in own.items()},
-            "false-alarm": {name: each.unflagged for name, each in own.items()},
-            "accepted-error": {name: each.accepted for name, each in own.items() if each.accepted},
-        }.items():
+        for name, values in checks.values.items():
+            own = {
+                value: check for value, check in values.items() if (value in checks.own_values) == promised
+            }
+            if (
+                promised
+                and checks.own_values
+                and (pool := checks.promised[name].get(Part(segment=len(checks.own_values))))
+            ):
+                own[OTHER_VALUES] = pool
+            promise = evaluator.promises.each[name]
             for status, verb in _SHORTFALLS.items():
-                if named := ", ".join(_short(found, status, misses=promise != "coverage")):
-                    said, advice = (
-                        True,
-                        " The model was not calibrated for that by itself: see `--by` in `caveat calibrate`.",
+                if named := ", ".join(_short(promise, own, status)):
+                    text = (
+                        f"The {promise.title} promise {verb} where {by} is {named}.{advice * (not promised)}"
                     )
-                    text = f"The {promise} promise {verb} where {by} is {named}.{advice * (not promised)}"
-                    yield Statement(status if promised else None, text)
-    if not said:
-        yield Statement("holds", f"No value of {by} falls short by more than chance explains.")
+                    said.append(Statement(status if promised else None, text))
+    if said or not checks.values:
+        return said
+    return [Statement("holds", f"No value of {by} falls short by more than chance explains.")]

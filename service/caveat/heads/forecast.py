@@ -1,29 +1,14 @@
 """What a head says of N inputs, in the user's units. It is all that a promise needs to know of a model."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
-from typing import Any, Self, TypeAlias
+from typing import Self, TypeAlias
 
 import numpy as np
 
-from caveat.arrays import Array, Floats, Integers
-
-
-class Rows:
-    """A dataclass whose arrays, and those of any `Rows` inside it, each have a row for each input."""
-
-    def __getitem__(self, rows: Array | slice) -> Self:
-        return type(self)(**{name: a if a is None else a[rows] for name, a in vars(self).items()})
-
-    @classmethod
-    def join(cls, parts: Sequence[Self]) -> Self:
-        def joined(values: list[Any]) -> Any:
-            if isinstance(values[0], Rows):
-                return values[0].join(values)
-            return None if values[0] is None else np.concatenate(values)
-
-        return cls(**{name: joined([vars(part)[name] for part in parts]) for name in vars(parts[0])})
+from caveat.arrays import Array, Flags, Floats, Integers
+from caveat.heads.regions import Intervals, PixelIntervals, Sets
+from caveat.heads.rows import Rows
 
 
 @dataclass
@@ -32,10 +17,29 @@ class Labels(Rows):
 
     probabilities: Floats
     """(N, K)."""
+    predicted: Integers | None = None
+    """Given where the evidence is known, which still orders labels whose probabilities round to the same."""
+
+    @property
+    def prediction(self) -> Integers:
+        return self.probabilities.argmax(axis=1) if self.predicted is None else self.predicted
 
     def scores(self, truths: Array) -> Floats:
         """The conformal scores, (N,). A truth is covered where its score is within the threshold."""
         return 1 - self.probabilities[np.arange(len(truths)), truths]
+
+    def near_ties(self) -> Flags:
+        """(N, K): the labels that are at least half as likely as the likeliest."""
+        return np.asarray(2 * self.probabilities >= self.probabilities.max(axis=1, keepdims=True))
+
+    def region(self, thresholds: Floats, prediction: Array) -> Sets:
+        """`thresholds` bounds the score 1 − p, and broadcasts to (N, K).
+
+        The prediction and every near tie join too. A larger set keeps the promise, and none is empty.
+        """
+        members = (1 - self.probabilities <= thresholds) | self.near_ties()
+        members[np.arange(len(members)), prediction] = True
+        return Sets(members)
 
 
 @dataclass
@@ -62,6 +66,9 @@ class Numbers(Rows):
         reach = thresholds * self.scale
         return self.location - reach, self.location + reach
 
+    def region(self, thresholds: Floats, prediction: Array) -> Intervals:
+        return Intervals(*self.bounds(thresholds))
+
     def shifted(self, shifts: Floats) -> Self:
         return replace(self, location=(self.location + shifts).astype(self.location.dtype))
 
@@ -80,6 +87,21 @@ def band_of(log_metres: Floats) -> Integers:
 @dataclass
 class Pixels(Numbers):
     """In log metres, at P pixels of each photo. Each pixel is covered or not by itself."""
+
+    reaches: Floats | None = None
+    """(N, 2): what `reaches_of` gives for the whole photo, of which the P pixels may be a sample or none."""
+
+    @staticmethod
+    def reaches_of(location: Floats, scale: Floats) -> Floats:
+        """The mean scale of each row of pixels: as a share of the depth, and in metres."""
+        return np.stack([scale.mean(axis=-1), (scale * np.exp(location)).mean(axis=-1)], axis=-1, dtype=float)
+
+    def region(self, thresholds: Floats, prediction: Array) -> PixelIntervals:
+        return PixelIntervals(*self.bounds(thresholds))
+
+    def shifted(self, shifts: Floats) -> Self:
+        reaches = None if self.reaches is None else self.reaches * np.exp(shifts * np.array([0, 1]))
+        return replace(super().shifted(shifts), reaches=reaches)
 
     def scores(self, truths: Array) -> Floats:
         """(N, P)."""

@@ -1,70 +1,75 @@
-"""Each promise is fitted to calibration examples, applied to an answer, and checked against truths."""
+"""The one list of promises. Serving, evaluation, the audit and repair all go through `Promises`."""
 
-from dataclasses import dataclass, replace
-from typing import Self
+from collections.abc import Iterable, Mapping
+from functools import cache, partial
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
-from caveat.arrays import Floats, Integers
+from caveat.arrays import Flags
 from caveat.bundle.answers import LabelledAnswers
-from caveat.bundle.calibration import SortedScores
 from caveat.bundle.manifest import Manifest
-from caveat.promises.accepted_error import AcceptedError, Rule
+from caveat.promises.accepted_error import AcceptedError
+from caveat.promises.base import (
+    Answers,
+    Decisions,
+    Limits,
+    Outcomes,
+    Part,
+    Promise,
+    TruthArrays,
+    segment_names,
+)
 from caveat.promises.coverage import Coverage
 from caveat.promises.false_alarms import FalseAlarms
+from caveat.promises.missed import Missed
+
+PROMISES: list[type[Promise[Any]]] = [Coverage, FalseAlarms, Missed, AcceptedError]
+"""Each is fitted to what those before it leave."""
+
+Suspension: TypeAlias = tuple[str, Part]
+"""A promise's name, and the part of it that is broken."""
+Kind = TypeVar("Kind", bound=Promise[Any])
 
 
-@dataclass(frozen=True)
 class Promises:
-    coverage: Coverage
-    false_alarms: FalseAlarms
-    answers: LabelledAnswers | None = None
-    """What the third promise is fitted to, as its options are not known beforehand. Format 1 has none."""
-    segments: tuple[Self, ...] = ()
-    """Where the manifest names segments, each one's own."""
+    """Those of one bundle. `fitted` is what `fit` gives: each promise's thresholds, by its name."""
 
-    @classmethod
-    def fit(cls, manifest: Manifest, examples: LabelledAnswers | SortedScores) -> Self:
-        calibration = manifest.calibration
-        apart = len(manifest.labels) if calibration.coverage == "per-class" else 0
-        if isinstance(examples, SortedScores):
-            coverage = Coverage.of_scores(examples.conformal, examples.labels, calibration.examples, apart)
-            return cls(coverage, FalseAlarms(examples.ood))
-        coverage = Coverage.fit(examples, apart, calibration.by_distance)
-        whole = cls(
-            replace(coverage, miss_factor=calibration.miss_factor), FalseAlarms.fit(examples), examples
-        )
-        segments = (examples[examples.segments == at] for at in range(calibration.segment_count))
-        return replace(whole, segments=tuple(map(whole._within, segments))) if calibration.by else whole
+    def __init__(self, manifest: Manifest, answers: LabelledAnswers) -> None:
+        self.manifest, self.answers = manifest, answers
+        self.each = {kind.name: kind(manifest, answers) for kind in PROMISES}
 
-    @property
-    def served(self) -> tuple[Self, ...]:
-        """Those that answer, by an input's segment."""
-        return self.segments or (self,)
+    def __getitem__(self, kind: type[Kind]) -> Kind:
+        promise = self.each[kind.name]
+        assert isinstance(promise, kind)
+        return promise
 
-    @property
-    def most_confidence(self) -> float:
-        return min(each.coverage.most_confidence for each in self.served)
+    def fit(self, limits: Limits) -> dict[str, Any]:
+        fitted: dict[str, Any] = {}
+        for name, promise in self.each.items():
+            fitted[name] = promise.fit(
+                limits, cache(partial(self.decide, limits, dict(fitted), self.answers))
+            )
+        return fitted
 
-    @property
-    def least_false_alarm_rate(self) -> float:
-        return max(each.false_alarms.least_rate for each in self.served)
+    def decide(self, limits: Limits, fitted: Mapping[str, Any], answers: Answers) -> Decisions:
+        prediction = limits.rule.predictions(answers.forecast) if limits.rule else answers.forecast.prediction
+        decisions = Decisions(prediction, answers.segments, np.ones(len(prediction), bool))
+        for name, thresholds in fitted.items():
+            self.each[name].apply(thresholds, limits, answers, decisions)
+        return decisions
 
-    def p_values(self, ood_scores: Floats, segments: Integers) -> Floats:
-        if not self.segments:
-            return self.false_alarms.p_values(ood_scores)
-        p_values = np.ones(len(ood_scores))
-        for at in set(segments.tolist()):
-            p_values[segments == at] = self.segments[at].false_alarms.p_values(ood_scores[segments == at])
-        return p_values
+    def outcomes(self, limits: Limits, decisions: Decisions, truths: TruthArrays) -> dict[str, Outcomes]:
+        found, segmented = {}, segment_names(self.manifest)
+        for name, promise in self.each.items():
+            found[name] = promise.outcomes(limits, decisions, truths)
+            if segmented and promise.by_segment:
+                found[name].segments = decisions.segments
+        return found
 
-    def accepted_error(self, rule: Rule, false_alarm_rate: float) -> AcceptedError:
-        assert self.answers is not None
-        flagged = self.false_alarms.p_values(self.answers.ood_scores) <= false_alarm_rate
-        return AcceptedError.fit(self.answers, flagged, rule)
-
-    def _within(self, own: LabelledAnswers) -> Self:
-        """A segment with no examples, such as that of new categories, is answered as by the whole."""
-        if not own.complete.any():
-            return self
-        return type(self)(self.coverage.within(own), FalseAlarms.fit(own), own)
+    def guarded(self, limits: Limits, decisions: Decisions, suspended: Iterable[Suspension]) -> Flags:
+        """The accepted answers that go to a person for now."""
+        guarded = np.zeros(len(decisions.accepted), bool)
+        for name, part in suspended:
+            guarded |= self.each[name].guards(limits, decisions, part)
+        return guarded & decisions.accepted

@@ -1,12 +1,15 @@
 """How far a measured share can be from the true one, and whether it contradicts a promise."""
 
+import sys
+from collections import Counter
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import scipy  # Its parts load on first use, and a client never uses them.
 
 from caveat.arrays import Array, Integers
+from caveat.promises.base import NO_PART, TOTAL, Outcomes, Part, Promise
 
 # A sound bundle is called broken about this often, for each promise.
 SIGNIFICANCE = 0.01
@@ -79,6 +82,28 @@ def measure_share(outcomes: Array, groups: Integers, owners: Integers | None = N
     )
     most = examples if binary else _MOST_TRIALS * examples
     return Share(value, examples, float(np.clip(value * (1 - value) / max(variance, 1e-300), count, most)))
+
+
+def check_outcomes(promise: Promise[Any], outcomes: Outcomes, groups: Integers) -> dict[Part, Check]:
+    """Of the share that is not missed, in the total and in each part that has an example."""
+    parts = list(outcomes.parts())
+    alike = Counter(part.label == NO_PART for part, _ in parts if part != TOTAL)
+    return {
+        part: check_rows(
+            outcomes[rows],
+            groups[rows],
+            promise.calibrated(part),
+            1 if part == TOTAL else alike[part.label == NO_PART],
+        )
+        for part, rows in parts
+    }
+
+
+def check_rows(outcomes: Outcomes, groups: Integers, calibrated: int, comparisons: int = 1) -> Check:
+    """A promise for nine draws in ten already allows for the draw of its `calibrated` examples."""
+    allowed_for = calibrated if calibrated and outcomes.on_average.any() else sys.maxsize
+    promised = round(1 - float(outcomes.promised.mean()), 12)
+    return check_share(promised, measure_share(1 - outcomes.misses, groups), allowed_for, comparisons)
 
 
 def check_share(promise: float, found: Share, calibrated: int, comparisons: int = 1) -> Check:

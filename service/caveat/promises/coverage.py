@@ -1,114 +1,94 @@
-"""The first promise: the interval or set holds the truth, at the asked `confidence`."""
+"""The interval or set holds the truth, at the asked `confidence`."""
 
-from dataclasses import dataclass, replace
-from typing import Self
+import math
+from collections.abc import Callable
 
 import numpy as np
 
-from caveat.arrays import Flags, Floats, Integers
+from caveat.arrays import Floats
 from caveat.bundle.answers import LabelledAnswers
-from caveat.heads.forecast import BANDS, Labels, Pixels
+from caveat.bundle.manifest import Manifest
+from caveat.heads.forecast import BANDS
 from caveat.promises import conformal
-from caveat.promises.checks import Check, check_share, measure_share
+from caveat.promises.base import (
+    NO_PART,
+    Answers,
+    Decisions,
+    Limits,
+    Outcomes,
+    Promise,
+    TruthArrays,
+    unsupported,
+)
 from caveat.promises.distances import Bands
 
 
-@dataclass(frozen=True)
-class Coverage:
-    scores: Floats
-    """The conformal scores of the examples, sorted."""
-    examples: int
-    by_class: tuple[Floats, ...] = ()
-    """The same for each label, where each has a promise of its own."""
-    segment: LabelledAnswers | None = None
-    """The examples of a segment that must be covered too, where the classes' thresholds fall short in it."""
-    bands: Bands | None = None
-    """Where each true distance has a promise of its own."""
-    miss_factor: float = 1
-    """Below 1 where a repair makes up for the misses of earlier ones."""
+class Coverage(Promise[Floats]):
+    """Its thresholds are (segments, 1), or have a column for each label or band of distance."""
 
-    @classmethod
-    def of_scores(cls, scores: Floats, labels: Integers | None, examples: int, classes_apart: int) -> Self:
-        return cls(
-            np.sort(scores, axis=None),
-            examples,
-            tuple(np.sort(scores[labels == at]) for at in range(classes_apart)),
+    name = title = "coverage"
+    finding = "the {region} held the truth for {observed} of {examples}, where {promised} is promised"
+    counts_hits = by_segment = True
+
+    def __init__(self, manifest: Manifest, answers: LabelledAnswers) -> None:
+        super().__init__(manifest, answers)
+        calibration, known = manifest.calibration, answers[answers.complete]
+        self._segments = (
+            [known[own[answers.complete]] for own in self.segments()] if calibration.by else [known]
+        )
+        self._scores = [np.sort(own.forecast.scores(own.truths), axis=None) for own in self._segments]
+        self._bands = Bands.fit(known) if calibration.by_distance else None
+        scores = known.forecast.scores(known.truths) if calibration.coverage == "per-class" else None
+        self.by_class = [
+            np.sort(scores[known.truths == at]) for at in range(len(manifest.labels)) if scores is not None
+        ]
+        """Each label's scores, where each has a promise of its own."""
+        fewest = min(map(len, self._segments))
+        self.most_confidence = fewest / (fewest + 1)
+
+    def fit(self, limits: Limits, so_far: Callable[[], Decisions]) -> Floats:
+        return self.thresholds(limits.confidence)
+
+    def apply(self, fitted: Floats, limits: Limits, answers: Answers, decisions: Decisions) -> None:
+        decisions.thresholds = fitted[answers.segments]
+        decisions.region = answers.forecast.region(decisions.thresholds, decisions.prediction)
+
+    def outcomes(self, limits: Limits, decisions: Decisions, truths: TruthArrays) -> Outcomes:
+        labels = np.where(truths.familiar, truths.values, NO_PART) if self.by_class else NO_PART
+        misses = 1 - decisions.region.hold(truths.values)
+        return Outcomes.of(misses, ~truths.foreign, 1 - limits.confidence, True, labels)
+
+    def require_support(self, limits: Limits) -> None:
+        if limits.confidence > self.most_confidence:
+            raise unsupported("confidence", f"at most {math.floor(self.most_confidence * 1e6) / 1e6:.6g}")
+
+    def thresholds(self, confidence: float) -> Floats:
+        """Infinite where the examples are too few."""
+        return np.array(
+            [
+                self._within(own, scores, confidence)
+                for own, scores in zip(self._segments, self._scores, strict=True)
+            ]
         )
 
-    @classmethod
-    def fit(cls, answers: LabelledAnswers, classes_apart: int = 0, by_distance: bool = False) -> Self:
-        known = answers[answers.complete]
-        whole = cls.of_scores(known.forecast.scores(known.truths), known.truths, len(known), classes_apart)
-        return replace(whole, bands=Bands.fit(known)) if by_distance else whole
-
-    @property
-    def most_confidence(self) -> float:
-        return self.examples / (self.examples + 1)
-
-    def within(self, segment: LabelledAnswers) -> Self:
-        """The promise for one segment. Each class keeps its own over all segments: in one, few would have enough."""
-        own = replace(self.fit(segment), miss_factor=self.miss_factor)
-        return replace(own, by_class=self.by_class, segment=segment if self.by_class else None)
-
-    def threshold(self, confidence: float) -> Floats:
-        """One number, or one for each label or band. Infinite where the examples are too few."""
-        aim = self._aim(confidence, self.examples)
-        if self.bands:
-            enough = self.examples >= conformal.examples_needed(confidence)
-            return self.bands.thresholds(aim, self.examples) if enough else np.full(BANDS, np.inf)
-        each = [conformal.threshold(scores, self._aim(confidence, len(scores))) for scores in self.by_class]
-        thresholds = np.array(each or [conformal.threshold(self.scores, aim, self.examples)])
-        if (segment := self.segment) is None:
-            return thresholds
-        missed = np.where(covered(segment, thresholds), 0, segment.forecast.scores(segment.truths))
-        return thresholds.clip(conformal.threshold(np.sort(missed), aim))
+    def _within(self, segment: LabelledAnswers, scores: Floats, confidence: float) -> Floats:
+        """Each class keeps its threshold over all segments: within one, few would have enough examples."""
+        examples = len(segment)
+        aim = self._aim(confidence, examples)
+        if self._bands:
+            enough = examples >= conformal.examples_needed(confidence)
+            return self._bands.thresholds(aim, examples) if enough else np.full(BANDS, np.inf)
+        if not self.by_class:
+            return np.array([conformal.threshold(scores, aim, examples)])
+        each = np.array([conformal.threshold(own, self._aim(confidence, len(own))) for own in self.by_class])
+        if not self.manifest.calibration.by:
+            return each
+        # The segment must be covered too, where the classes' thresholds fall short in it.
+        forecast, truths = segment.forecast, segment.truths
+        missed = np.where(forecast.region(each, forecast.prediction).hold(truths), 0, forecast.scores(truths))
+        return each.clip(conformal.threshold(np.sort(missed), aim))
 
     def _aim(self, confidence: float, examples: int) -> float:
-        """It stops short of the very worst example, which may be a wrong label."""
-        wanted = confidence + (1 - confidence) * (1 - self.miss_factor)
+        """A repair may aim higher to make up for earlier misses, but short of the worst example: a wrong label."""
+        wanted = confidence + (1 - confidence) * (1 - self.manifest.calibration.miss_factor)
         return max(confidence, min(wanted, (examples - 1) / (examples + 1)))
-
-    def check(self, confidence: float, held: Floats, groups: Integers, comparisons: int = 1) -> Check:
-        """`held` is what `covered` gives."""
-        known = ~np.isnan(held)
-        return check_share(confidence, measure_share(held[known], groups[known]), self.examples, comparisons)
-
-    def check_classes(self, confidence: float, held: Floats, answers: LabelledAnswers) -> dict[int, Check]:
-        """For each label that has both examples and a promise of its own."""
-        present = np.unique(answers.truths).tolist() if self.by_class else []
-        return {
-            at: check_share(
-                confidence,
-                measure_share(held[own], answers.groups[own]),
-                len(self.by_class[at]),
-                len(present),
-            )
-            for at in present
-            for own in [answers.truths == at]
-        }
-
-
-def label_sets(probabilities: Floats, thresholds: Floats) -> Flags:
-    """Which labels are in each set, (N, K). `thresholds` bounds the score 1 − p, and broadcasts to (N, K).
-
-    Every label at least half as likely as the top one joins too. A larger set keeps the promise, none is
-    empty, and a near tie reads as one.
-    """
-    members: Flags = (1 - probabilities <= thresholds) | (
-        2 * probabilities >= probabilities.max(axis=1, keepdims=True)
-    )
-    return members
-
-
-def covered(answers: LabelledAnswers, thresholds: Floats) -> Floats:
-    """For each example 1 or 0, or the share of a photo's readings. NaN without a truth."""
-    forecast, truths = answers.forecast, answers.truths
-    if isinstance(forecast, Labels):
-        return 1.0 * label_sets(forecast.probabilities, thresholds)[np.arange(len(truths)), truths]
-    lower, upper = forecast.bounds(thresholds)
-    inside = (lower <= truths) & (truths <= upper)
-    if isinstance(forecast, Pixels):
-        held = inside.sum(axis=1) / (~np.isnan(truths)).sum(axis=1).clip(1)
-    else:
-        held = inside.all(axis=1)
-    return np.where(answers.complete, held, np.nan)

@@ -1,42 +1,71 @@
-"""The second promise: a familiar input is flagged no more often than the asked `false_alarm_rate`."""
+"""A familiar input is flagged no more often than the asked `false_alarm_rate`."""
 
 import math
-from dataclasses import dataclass
-from typing import Self
+from collections.abc import Callable
 
 import numpy as np
 import scipy
 
-from caveat.arrays import Flags, Floats, Integers
+from caveat.arrays import Floats
 from caveat.bundle.answers import LabelledAnswers
-from caveat.promises.checks import Check, check_share, measure_share
+from caveat.bundle.manifest import Manifest
+from caveat.promises.base import Answers, Decisions, Limits, Outcomes, Part, Promise, TruthArrays, unsupported
 from caveat.promises.conformal import exact
 
 
-@dataclass(frozen=True)
-class FalseAlarms:
-    scores: Floats
-    """The OOD scores of familiar inputs, sorted."""
+class FalseAlarms(Promise[None]):
+    name, title = "false_alarms", "false-alarm"
+    finding = "{observed} were flagged as unfamiliar, where at most {promised} is promised"
+    by_segment = True
 
-    @classmethod
-    def fit(cls, answers: LabelledAnswers) -> Self:
-        return cls(np.sort(answers.ood_scores[~np.isnan(answers.ood_scores)]))
+    def __init__(self, manifest: Manifest, answers: LabelledAnswers) -> None:
+        super().__init__(manifest, answers)
+        self._ranked = ~np.isnan(answers.ood_scores)
+        self.scores = [np.sort(answers.ood_scores[own & self._ranked]) for own in self.segments()]
+        """For each segment, the OOD scores of familiar inputs, sorted."""
+        self.least_rate = 1 / (min(map(len, self.scores)) + 1)
 
-    @property
-    def least_rate(self) -> float:
-        return 1 / (len(self.scores) + 1)
+    def fit(self, limits: Limits, so_far: Callable[[], Decisions]) -> None:
+        """A p-value serves every rate."""
 
-    def p_values(self, scores: Floats) -> Floats:
-        """(1 + the familiar scores that are at least as large)/(n + 1). Up to the rate, an input is flagged."""
-        places = len(self.scores) + 1
-        return (places - np.searchsorted(self.scores, scores, side="left")) / places
+    def apply(self, fitted: None, limits: Limits, answers: Answers, decisions: Decisions) -> None:
+        decisions.p_values = self.p_values(answers)
+        # A calibration example that the score was fitted to has none, and counts as familiar.
+        decisions.flagged = (decisions.p_values <= limits.false_alarm_rate) & ~np.isnan(answers.ood_scores)
+        decisions.accepted &= ~decisions.flagged
 
-    def rate_limit(self, rate: float, level: float = 0.999) -> float:
-        """The `level` quantile of this bundle's true false-alarm rate, which is Beta(k, n + 1 − k)."""
-        places = len(self.scores) + 1
-        k = math.floor(exact(rate) * places)
-        return float(scipy.special.betaincinv(k, places - k, level)) if k else 0.0
+    def outcomes(self, limits: Limits, decisions: Decisions, truths: TruthArrays) -> Outcomes:
+        """To flag a foreign input, or a label that the model lacks, is no false alarm."""
+        return Outcomes.of(decisions.flagged, truths.familiar, limits.false_alarm_rate, True)
 
-    def check(self, rate: float, flagged: Flags, groups: Integers, comparisons: int = 1) -> Check:
-        """Of the share that was left unflagged."""
-        return check_share(1 - rate, measure_share(1.0 - flagged, groups), len(self.scores), comparisons)
+    def require_support(self, limits: Limits) -> None:
+        if limits.false_alarm_rate < self.least_rate:
+            raise unsupported("false_alarm_rate", f"no less than {math.ceil(self.least_rate * 1e6) / 1e6:g}")
+
+    def calibrated(self, part: Part) -> int:
+        return int((self._ranked & self.members(part)).sum())
+
+    def p_values(self, answers: Answers) -> Floats:
+        if len(self.scores) == 1:
+            return p_values(self.scores[0], answers.ood_scores)
+        found = np.ones(len(answers.ood_scores))
+        for at in set(answers.segments.tolist()):
+            found[answers.segments == at] = p_values(
+                self.scores[at], answers.ood_scores[answers.segments == at]
+            )
+        return found
+
+    def rate_limit(self, rate: float) -> float:
+        return rate_limit(rate, self.calibrated(Part()))
+
+
+def p_values(familiar: Floats, scores: Floats) -> Floats:
+    """(1 + the sorted `familiar` scores that are at least as large)/(n + 1). Up to the rate, an input is flagged."""
+    places = len(familiar) + 1
+    return (places - np.searchsorted(familiar, scores, side="left")) / places
+
+
+def rate_limit(rate: float, examples: int, level: float = 0.999) -> float:
+    """The `level` quantile of one bundle's true false-alarm rate, which is Beta(k, n + 1 − k)."""
+    k = math.floor(exact(rate) * (examples + 1))
+    return float(scipy.special.betaincinv(k, examples + 1 - k, level)) if k else 0.0

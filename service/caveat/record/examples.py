@@ -1,10 +1,9 @@
 """A record's audited truths as examples. The others are of answers that people chose, which are no fair sample."""
 
-import hashlib
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from itertools import islice
+from itertools import compress, islice
 from typing import Any
 
 import numpy as np
@@ -16,9 +15,10 @@ from caveat.errors import InputError, RecordUnavailableError
 from caveat.inputs import ImageEncoder
 from caveat.kinds import InputKind, kind_of
 from caveat.lens import PhotoSize
+from caveat.record.cases import case_key, fair_sample, first_of_each_case
 from caveat.record.database import Record
 from caveat.record.entries import Answer
-from caveat.record.reading import find_answers, get_answer, model_spec
+from caveat.record.reading import audit_of, find_answers, get_answer, model_spec
 from caveat.truths import Truths, truths_of
 
 # The service has taken the photo, under its own limit.
@@ -30,15 +30,20 @@ class Recorded:
     answers: list[Answer]
     """Oldest first. Images are read from the record again when they are needed."""
     examples: Examples
-    foreign: Examples
+    outside: Examples
+    """The foreign inputs, whose truth is None, and those of labels that the model lacks."""
     left_out: Counter[str] = field(default_factory=Counter)
     """How many, by the reason."""
 
     def take(self, rows: Iterable[int]) -> "Recorded":
         rows = list(rows)
         return Recorded(
-            [self.answers[row] for row in rows], self.examples.take(rows), self.foreign, self.left_out
+            [self.answers[row] for row in rows], self.examples.take(rows), self.outside, self.left_out
         )
+
+    @property
+    def foreign(self) -> Examples:
+        return self.outside.take([row for row, truth in enumerate(self.outside.truths) if truth is None])
 
     def notes(self) -> list[str]:
         return [f"left out {count:,} audited answer(s) {why}" for why, count in self.left_out.items()]
@@ -47,9 +52,12 @@ class Recorded:
 def read_recorded(
     record: Record, model: str, predictor: Predictor, since: float | None = None, most: int | None = None
 ) -> Recorded:
-    """The `most` latest that `predictor` can be judged on, whichever version answered them."""
+    """The `most` latest that `predictor` can be judged on, whichever version answered them.
+
+    They are a fair sample of distinct cases, as in the live audit.
+    """
     model_spec(record, model)  # Names the record's models, if this is none of them.
-    left_out, foreign, places = Counter[str](), list[Answer](), dict[bytes, int]()
+    left_out = Counter[str]()
     sizes: dict[str, PhotoSize] = {}
     kind, truths = kind_of(predictor.manifest.input), truths_of(predictor.manifest)
 
@@ -58,26 +66,32 @@ def read_recorded(
             if why := _restore(answer, predictor, kind, truths):
                 left_out[why] += 1
                 continue
-            content = answer.input if isinstance(answer.input, bytes) else repr(answer.input).encode()
+            key = case_key(answer)
             if truths.maps:
                 size = _SIZE_READER.read(answer.input)[1]
                 sizes[answer.id], answer.truth = size.through(answer.options.get("field_of_view")), None
             if isinstance(answer.input, bytes):
                 answer.input = None
-            if answer.foreign:
-                foreign.append(answer)
-            else:
-                # A request that was sent again is one example, and not several. Equal rows may be different cases.
-                key = (answer.reference or (answer.id if answer.input is not None else "")).encode() + content
-                yield answer, places.setdefault(hashlib.sha256(key).digest(), len(places))
+            yield answer, key
 
     found = list(islice(usable(), most))[::-1]
-    answers, groups = [answer for answer, _ in found], np.array([group for _, group in found], int)
+    first = first_of_each_case(np.array([key for _, key in found], int), predictor.promises.answers)
+    cases = [answer for answer, _ in compress(found, first)]
+    fair = np.ones(len(cases), bool)
+    for version in {answer.version for answer in cases}:
+        own = [row for row, answer in enumerate(cases) if answer.version == version]
+        ids, verdicts = [cases[row].id for row in own], [cases[row].verdict for row in own]
+        fair[own] = fair_sample(audit_of(record, model, version), ids, verdicts)
+    left_out["of a case that was sent before"] = len(found) - len(cases)
+    left_out["of the verdicts that get their truth more often than the rest"] = int((~fair).sum())
+    answers, outside = list[Answer](), list[Answer]()
+    for answer in compress(cases, fair):
+        (outside if answer.foreign or truths.is_new(answer.truth) else answers).append(answer)
     return Recorded(
         answers,
-        _examples(record, truths, answers, groups, sizes),
-        _examples(record, truths, foreign, None, sizes),
-        left_out,
+        _examples(record, truths, answers, np.arange(len(answers)), sizes),
+        _examples(record, truths, outside, None, sizes),
+        +left_out,
     )
 
 
@@ -95,7 +109,8 @@ def _restore(answer: Answer, predictor: Predictor, kind: InputKind[Any], truths:
             predictor.prepare([answer.input])
     except InputError:
         return "whose input this model does not take"
-    return None if answer.foreign or truths.can_give(answer.truth) else "whose truth this model cannot give"
+    usable = answer.foreign or truths.can_give(answer.truth) or truths.is_new(answer.truth)
+    return None if usable else "whose truth this model cannot give"
 
 
 def _examples(

@@ -1,75 +1,91 @@
-"""What one recorded answer and its truth say of each promise."""
+"""What recorded answers and their truths say of each promise."""
 
-from typing import Any, Literal, NamedTuple
+from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import suppress
+
+import numpy as np
+import orjson
 
 from caveat.engine.predictor import Predictor
 from caveat.errors import InputError
-from caveat.promises.accepted_error import NumberRule
+from caveat.heads.rows import joined
+from caveat.promises.base import (
+    NO_PART,
+    Decisions,
+    Limits,
+    ModelAnswers,
+    Outcomes,
+    TruthArrays,
+    segment_names,
+)
+from caveat.record.database import Record
 from caveat.record.entries import Answer
-from caveat.tasks.depth import resample
-from caveat.tasks.fitting import rule_for
-
-Promise = Literal["coverage", "false_alarms", "accepted_error"]
-
-
-class Outcome(NamedTuple):
-    miss: float
-    """From 0 to 1."""
-    promised: float
-    """The share of misses that its request was promised."""
+from caveat.record.reading import get_answer
+from caveat.tasks.options import read_options
+from caveat.truths import truths_of
 
 
-def outcomes(predictor: Predictor, answer: Answer) -> dict[Promise, Outcome]:
-    """The promises are about familiar input, so a foreign one says nothing."""
-    if answer.foreign:
-        return {}
-    options, result = answer.options, answer.result
-    found: dict[Promise, Outcome] = {
-        "false_alarms": Outcome(float(result["ood"]), options["false_alarm_rate"])
-    }
-    if (held := _covered(predictor, answer)) is not None:
-        found["coverage"] = Outcome(1 - held, 1 - options["confidence"])
-    if "max_error" in options and answer.verdict == "accept":
-        found["accepted_error"] = Outcome(float(_wrong(predictor, answer)), options["max_error"])
-    return found
+def recorded_outcomes(record: Record, predictor: Predictor, answers: Sequence[Answer]) -> dict[str, Outcomes]:
+    """Of answers as they were served, each held to its own request's options. There must be at least one."""
+    alike = defaultdict[bytes | int, list[int]](list)
+    for row, answer in enumerate(answers):
+        alike[row if predictor.manifest.has_maps else orjson.dumps(answer.options)].append(row)
+    parts = [_outcomes(record, predictor, [answers[row] for row in rows]) for rows in alike.values()]
+    order = np.argsort(np.concatenate(list(alike.values())))
+    return {name: outcomes[order] for name, outcomes in joined(parts).items()}
 
 
-def _covered(predictor: Predictor, answer: Answer) -> float | None:
-    truth, result = answer.truth, answer.result
-    if predictor.manifest.labels:
-        return float(truth in result["prediction_set"])
-    if predictor.manifest.task == "depth":
-        return _covered_pixels(predictor, answer)
-    lower, upper = result["interval"]["lower"], result["interval"]["upper"]
-    if not isinstance(truth, dict):
-        return float(lower <= truth <= upper)
-    return (
-        None
-        if None in truth.values()
-        else float(all(lower[name] <= truth[name] <= upper[name] for name in truth))
-    )
-
-
-def _covered_pixels(predictor: Predictor, answer: Answer) -> float | None:
-    """The record keeps no maps, so the photo is answered again, by the same version."""
-    if answer.input is None or answer.truth is None:
-        return None
+def judgeable(predictor: Predictor, answer: Answer) -> bool:
+    """Whether the answer and its truth are of this model's task. An earlier model of its name may have had another."""
+    spec, result = predictor.manifest, answer.result
     try:
-        result: Any = predictor.predict(
-            [answer.input], predictor.options(**answer.options, maps=["interval"])
-        )[0]
-    except InputError:  # A limit has been lowered since.
-        return None
-    truth, read = answer.truth, answer.truth > 0
-    lower, upper = (
-        resample(end, truth.shape)[read] for end in (result.interval.lower, result.interval.upper)
+        predictor.network.task.read_back([result])
+    except (KeyError, TypeError, ValueError):
+        return False
+    truths = truths_of(spec)
+    return answer.foreign or spec.has_maps or truths.can_give(answer.truth) or truths.is_new(answer.truth)
+
+
+def _outcomes(record: Record, predictor: Predictor, answers: Sequence[Answer]) -> dict[str, Outcomes]:
+    """For answers with the same options. One that was suspended counts as it would have been decided."""
+    task, results, stored = (
+        predictor.network.task,
+        [answer.result for answer in answers],
+        truths_of(predictor.manifest),
     )
-    return float(((lower <= truth[read]) & (truth[read] <= upper)).mean())
+    try:
+        limits = predictor.fitter.limits(read_options(answers[0].options))
+    except InputError:  # An earlier version's, which name a label that this one lacks.
+        limits = Limits(answers[0].options["confidence"], answers[0].options["false_alarm_rate"])
+    segments = {name: at for at, name in enumerate(segment_names(predictor.manifest))}
+    prediction, region = task.read_back(results)
+    decisions = Decisions(
+        prediction,
+        np.array([segments.get(result.get("segment", ""), NO_PART) for result in results]),
+        accepted=np.array([r["verdict"] == "accept" or r.get("suspended", False) for r in results]),
+        flagged=np.array([result["ood"] for result in results]),
+        region=region,
+    )
+    given = [None if answer.foreign else stored.as_example(answer.truth) for answer in answers]
+    truths = TruthArrays(task.truth_array(given), np.array([answer.foreign for answer in answers]))
+    if predictor.manifest.has_maps and answers[0].version == predictor.bundle.version:
+        _answer_again(get_answer(record, answers[0].id), predictor, decisions, truths)
+    return predictor.promises.outcomes(limits, decisions, truths)
 
 
-def _wrong(predictor: Predictor, answer: Answer) -> bool:
-    if predictor.manifest.labels:
-        return bool(answer.result["prediction"] != answer.truth)
-    rule = rule_for(predictor.manifest.task, (), answer.options)
-    assert isinstance(rule, NumberRule)
-    return bool(rule.misses(answer.result["prediction"], answer.truth))
+def _answer_again(
+    answer: Answer | None, predictor: Predictor, decisions: Decisions, truths: TruthArrays
+) -> None:
+    """The record keeps no maps, so the same version draws them again, at the truth's pixels."""
+    if answer is None or answer.input is None or not isinstance(answer.truth, np.ndarray):
+        return
+    with suppress(InputError):  # A limit has been lowered since.
+        options, batch = predictor.options(**answer.options), predictor.prepare([answer.input])
+        batch.sizes = [size.through(options.field_of_view) for size in batch.sizes]
+        opinion = predictor.network.observe(batch).opinion
+        forecast, truths.values = predictor.network.task.beside_truths(opinion, [answer.truth])
+        again = predictor.promises.decide(
+            options.limits, options.fitted, ModelAnswers(forecast, np.zeros(1), np.zeros(1, int))
+        )
+        decisions.prediction, decisions.region = again.prediction, again.region

@@ -1,7 +1,6 @@
 """A bundle calibrated again on the audited truths since the world last changed."""
 
 import math
-import zlib
 from collections import Counter
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -22,14 +21,12 @@ from caveat.calibration.site import Site
 from caveat.calibration.summary import cautions
 from caveat.datasets.load import rows_without_unexpected_gaps
 from caveat.engine.predictor import Predictor
-from caveat.evaluation.wording import number, percent
 from caveat.heads.forecast import Labels, Pixels
 from caveat.record.database import Record
 from caveat.record.examples import Recorded, read_recorded
-from caveat.record.promises import labelled_shares, labelling_lean
-from caveat.record.reading import audit_of
 from caveat.repair.change import last_change
 from caveat.repair.widen import widened
+from caveat.wording import number, percent
 
 MOST_TRUTHS, _MOST_PHOTOS = 4000, 400
 # A change in the inputs alone leaves the older truths true, so it keeps at least this many.
@@ -53,10 +50,7 @@ def repair(
 ) -> Repair:
     predictor = current if original is current.bundle else Predictor(original, "cpu")
     manifest = original.manifest
-    found = read_recorded(
-        record, model, predictor, since, _MOST_PHOTOS if manifest.task == "depth" else MOST_TRUTHS
-    )
-    found = _evened(found, record, model, current.bundle.version)
+    found = read_recorded(record, model, predictor, since, _MOST_PHOTOS if manifest.has_maps else MOST_TRUTHS)
     found = _without_gaps(found, predictor)
     needed = _needed(found, original)
     if (count := _distinct(found)) < needed:
@@ -120,21 +114,6 @@ def _needed(found: Recorded, original: Bundle) -> int:
     return max(fewest_examples(usual.model_copy(update={"confidence": most})), for_alarms)
 
 
-def _evened(found: Recorded, record: Record, model: str, version: str) -> Recorded:
-    """Where audited answers lack their truth more often under one verdict, the others are thinned to match."""
-    if not labelling_lean(audit := audit_of(record, model, version)):
-        return found
-    shares, kept = labelled_shares(audit), []
-    for row, answer in enumerate(found.answers):
-        chance = min(shares.values()) / (shares.get(answer.verdict) or 1) if answer.version == version else 1
-        if zlib.crc32(answer.id.encode()) / 2**32 < chance:
-            kept.append(row)
-    found.left_out["of the verdicts that get their truth more often than the rest"] += len(
-        found.answers
-    ) - len(kept)
-    return found.take(kept)
-
-
 def _series(answers: LabelledAnswers) -> Floats:
     """(N, S): what moves when the model goes wrong, in either size or direction."""
     scores = answers.forecast.scores(answers.truths)
@@ -157,7 +136,7 @@ def _retrain(new: Bundle, answers: LabelledAnswers) -> list[str]:
         )
         what, size = "prediction sets", figures["mean_set_size"]
     else:
-        axis = None if manifest.task == "depth" else 0
+        axis = None if manifest.has_maps else 0
         alone = np.diff(
             np.nanquantile(answers.truths, [(1 - confidence) / 2, (1 + confidence) / 2], axis=axis), axis=0
         )[0]

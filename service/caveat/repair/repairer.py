@@ -8,13 +8,13 @@ from caveat.bundle import MANIFEST, read_bundle
 from caveat.calibration.summary import accepts_nothing, summary
 from caveat.engine.predictor import Predictor
 from caveat.errors import CaveatError, RecordUnavailableError
-from caveat.evaluation.wording import printable
+from caveat.record.audit import Auditor
 from caveat.record.database import Record
-from caveat.record.promises import Auditor
 from caveat.repair.repair import MOST_TRUTHS, repair
 from caveat.repair.steering import sagging, steered
 from caveat.versions.history import Entry
 from caveat.versions.store import Versions
+from caveat.wording import printable
 
 
 class Repairer:
@@ -37,7 +37,7 @@ class Repairer:
         factor, calibration = 1.0, old.manifest.calibration
         if calibration.repaired_from:
             self._auditor.look()
-            factor = steered(calibration.miss_factor, self._auditor.coverage_outcomes())
+            factor = steered(calibration.miss_factor, self._auditor.outcomes("coverage"))
         original = self._versions.original(old)
         try:
             found = repair(self._record, self._name, self._predictor, original, self._since, factor)
@@ -76,7 +76,7 @@ class Repairer:
         # A repair is made as soon as it can be, from few truths, and the world may not have stopped moving.
         if not calibration.repaired_from or calibration.examples > MOST_TRUTHS // 2:
             return None
-        if sagging(self._auditor.coverage_outcomes()):
+        if sagging(self._auditor.outcomes("coverage")):
             return "coverage is sagging again"
         return "twice as many truths as the last repair had" if calibration.examples <= truths else None
 

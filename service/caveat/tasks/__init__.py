@@ -10,9 +10,9 @@ from caveat.tasks.multi_regression import MultiRegression
 from caveat.tasks.options import MAP_FIELDS, Options
 from caveat.tasks.regression import Regression
 
-__all__ = ["MAP_FIELDS", "Options", "Task", "task_for"]
+__all__ = ["MAP_FIELDS", "TASKS", "Options", "Task", "task_for"]
 
-_TASKS: dict[TaskName, type[Task[Any]]] = {
+TASKS: dict[TaskName, type[Task[Any]]] = {
     "classification": Classification,
     "regression": Regression,
     "multi_regression": MultiRegression,
@@ -21,4 +21,4 @@ _TASKS: dict[TaskName, type[Task[Any]]] = {
 
 
 def task_for(spec: ModelSpec) -> Task[Any]:
-    return _TASKS[spec.task](spec)
+    return TASKS[spec.task](spec)

@@ -2,17 +2,22 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Any, Generic, TypeVar
+from typing import Any, ClassVar, Generic, TypeVar
 
 import numpy as np
 
 from caveat.arrays import Array, Flags, Floats
 from caveat.bundle.manifest import ModelSpec
+from caveat.errors import InputError
 from caveat.heads.dirichlet import Dirichlet
 from caveat.heads.forecast import Forecast
 from caveat.heads.nig import NIG
 from caveat.heads.niw import NIW
+from caveat.heads.regions import Region
 from caveat.lens import PhotoSize
+from caveat.promises.base import Decisions
+from caveat.promises.rules import NumberRule, Rule
+from caveat.tasks.figures.base import Figures
 from caveat.tasks.options import Options
 from caveat.tasks.results import Result
 
@@ -22,8 +27,11 @@ Opinion = TypeVar("Opinion", bound=Dirichlet | NIG | NIW)
 class Task(ABC, Generic[Opinion]):
     """An `Opinion` is the head's evidential distribution of a whole batch of N inputs."""
 
+    figures_type: ClassVar[type[Figures]]
+    tolerance_rule: ClassVar[type[NumberRule] | None] = None
+
     def __init__(self, spec: ModelSpec) -> None:
-        self.spec = spec
+        self.spec, self.figures = spec, self.figures_type(spec)
 
     @abstractmethod
     def suits(self, shape: tuple[int, ...]) -> bool:
@@ -49,20 +57,50 @@ class Task(ABC, Generic[Opinion]):
 
     def beside_truths(self, opinion: Opinion, truths: Sequence[Any]) -> tuple[Forecast, Array]:
         """The forecast, and the truths in the form that it scores."""
-        return self.forecast(opinion), np.array(truths, float).reshape(len(truths), -1)
+        return self.forecast(opinion), self.truth_array(truths)
+
+    def truth_array(self, truths: Sequence[Any]) -> Array:
+        """From those of `Examples`. None stands for a foreign input's."""
+        unknown = [np.nan] * len(self.spec.targets)
+        return np.array([unknown if truth is None else np.ravel(truth) for truth in truths], float)
+
+    @classmethod
+    def rule(cls, costs: Floats | None, tolerance: float | str | None, needed: bool) -> Rule | None:
+        """What makes an answer wrong, where the options say. It is `needed` for a `max_error`."""
+        if cls.tolerance_rule is None and (needed or tolerance is not None):
+            option = "max_error" if needed else "tolerance"
+            raise InputError(
+                f"is for a model of {'labels, of ' * needed}one number or of depth", field=option
+            )
+        if cls.tolerance_rule and tolerance is not None:
+            relative = isinstance(tolerance, str)
+            return cls.tolerance_rule(float(str(tolerance).rstrip("%")) / (100 if relative else 1), relative)
+        if needed:
+            raise InputError(
+                'must say, beside max_error, by how much a number may miss: such as 5, or "10%"',
+                field="tolerance",
+            )
+        return None
 
     @abstractmethod
-    def results(
-        self,
-        opinion: Opinion,
-        options: Sequence[Options],
-        p_values: Sequence[float],
-    ) -> list[Result]:
+    def results(self, opinion: Opinion, decisions: Decisions, options: Sequence[Options]) -> list[Result]:
         """Each input has its own options, since a batch can hold several requests."""
 
+    @abstractmethod
+    def read_back(self, results: Sequence[dict[str, Any]]) -> tuple[Array, Region]:
+        """The prediction and the region of `Decisions`, from results in their JSON form."""
 
-def shared_fields(vacuity: float, p_value: float, options: Options, torn: bool = False) -> dict[str, Any]:
-    """The fields that mean the same in every task."""
-    ood = p_value <= options.false_alarm_rate
-    verdict = "unfamiliar" if ood else "ambiguous" if torn else "accept"
-    return {"verdict": verdict, "vacuity": vacuity, "ood": ood, "ood_p_value": p_value}
+
+def shared_fields(decisions: Decisions) -> list[dict[str, Any]]:
+    """For each input, the fields that the promises decide in the same way for every task."""
+    each = zip(
+        decisions.flagged.tolist(), decisions.accepted.tolist(), decisions.p_values.tolist(), strict=True
+    )
+    return [
+        {
+            "verdict": "unfamiliar" if ood else "accept" if accepted else "ambiguous",
+            "ood": ood,
+            "ood_p_value": p_value,
+        }
+        for ood, accepted, p_value in each
+    ]

@@ -7,6 +7,7 @@ look larger in the frame makes them seem nearer by as much, so its depths are mu
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,7 +18,11 @@ from caveat.arrays import Array, Flags, Floats
 from caveat.bundle.schema import ImageInput
 from caveat.heads.forecast import Pixels
 from caveat.heads.nig import NIG
+from caveat.heads.regions import PixelIntervals
+from caveat.promises.base import Decisions
+from caveat.promises.rules import PhotoRule
 from caveat.tasks.base import Task, shared_fields
+from caveat.tasks.figures.depth import DepthFigures
 from caveat.tasks.options import Options
 from caveat.tasks.results import DepthResult, Interval, Map, MapSummary, Result
 
@@ -25,6 +30,8 @@ from caveat.tasks.results import DepthResult, Interval, Map, MapSummary, Result
 _LARGEST_LOG, _LARGEST_VALUE = 30.0, 1e30
 # A lens is still familiar this many times longer or shorter than any that the model knows.
 _LENS_MARGIN = 1.25
+# A photo's mean scale is taken from every so many rows and columns.
+_REACH_STEP = 4
 
 
 @dataclass(frozen=True)
@@ -44,6 +51,8 @@ class FramesNIG(NIG):
 
 
 class Depth(Task[FramesNIG]):
+    figures_type, tolerance_rule = DepthFigures, PhotoRule
+
     def suits(self, shape: tuple[int, ...]) -> bool:
         return len(shape) == 3 and shape[0] == 4
 
@@ -68,27 +77,35 @@ class Depth(Task[FramesNIG]):
         return np.array([not least <= self._reach(size) <= most for size in opinion.sizes])
 
     def forecast(self, opinion: FramesNIG) -> Pixels:
-        """Its pixels are the network's, (N, h, w)."""
-        said = [self._said(opinion, at, opinion.gamma.shape[1:]) for at in range(len(opinion.sizes))]
-        return Pixels(*np.swapaxes(said, 0, 1))
+        """With no pixels: the promises decide on whole photos, and `results` draws each map at its own size."""
+        none = np.zeros((len(opinion.sizes), 0), np.float32)
+        photos = (self._photo(opinion, at, _REACH_STEP) for at in range(len(none)))
+        reaches = [Pixels.reaches_of(photo.location.ravel(), photo.scale.ravel()) for photo in photos]
+        return Pixels(none, none, none, reaches=np.array(reaches))
 
-    def beside_truths(self, opinion: FramesNIG, truths: Sequence[Floats]) -> tuple[Pixels, Array]:
+    def beside_truths(self, opinion: FramesNIG, truths: Sequence[Floats | None]) -> tuple[Pixels, Array]:
         """At each pixel of each truth, which is a map in metres, of any size, with 0 for no reading."""
-        most = max(truth.size for truth in truths)
-        said = np.ones((3, len(truths), most), np.float32)
-        logs = np.full((len(truths), most), np.nan, np.float32)
-        for at, truth in enumerate(truths):
+        maps = [np.zeros((1, 1)) if truth is None else truth for truth in truths]
+        most = max(truth.size for truth in maps)
+        said = np.ones((3, len(maps), most), np.float32)
+        logs = np.full((len(maps), most), np.nan, np.float32)
+        for at, truth in enumerate(maps):
             logs[at, : truth.size] = np.log(np.where(truth > 0, truth, np.nan)).ravel()
             said[:, at, : truth.size] = np.reshape(self._said(opinion, at, truth.shape), (3, -1))
-        return Pixels(*said), logs
+        return Pixels(said[0], said[1], said[2], reaches=self.forecast(opinion).reaches), logs
 
-    def results(
-        self,
-        opinion: FramesNIG,
-        options: Sequence[Options],
-        p_values: Sequence[float],
-    ) -> list[Result]:
+    def truth_array(self, truths: Sequence[Any]) -> Array:
+        """A map can only be judged beside its photo's forecast."""
+        return np.full((len(truths), 1), np.nan)
+
+    def read_back(self, results: Sequence[dict[str, Any]]) -> tuple[Array, PixelIntervals]:
+        """A record keeps no maps."""
+        unknown = self.truth_array(results)
+        return unknown, PixelIntervals(unknown, unknown)
+
+    def results(self, opinion: FramesNIG, decisions: Decisions, options: Sequence[Options]) -> list[Result]:
         results: list[Result] = []
+        shared = shared_fields(decisions)
         for at, vacuity in enumerate(self.vacuity(opinion).tolist()):
             asked, size, photo = options[at], opinion.sizes[at], self._photo(opinion, at)
             shape = size if asked.map_size == "input" else _similar_shape(size, photo.gamma.size)
@@ -97,7 +114,7 @@ class Depth(Task[FramesNIG]):
                 _map(
                     np.exp(end.clip(-2 * _LARGEST_LOG, 2 * _LARGEST_LOG, out=end), out=end), "interval", asked
                 )
-                for end in Pixels(location, scale, scale).bounds(asked.threshold[None])
+                for end in Pixels(location, scale, scale).bounds(decisions.thresholds[at, None])
             )
             # The delta method: the variance of d is d² times that of log d.
             aleatoric, epistemic = (
@@ -110,7 +127,8 @@ class Depth(Task[FramesNIG]):
                 aleatoric_variance=_map(aleatoric, "aleatoric_variance", asked),
                 epistemic_variance=_map(epistemic, "epistemic_variance", asked),
                 dissonance=None,
-                **shared_fields(vacuity, p_values[at], asked),
+                vacuity=vacuity,
+                **shared[at],
             )
             if self.spec.camera:
                 result.field_of_view = size.field_of_view or round(lens.angle_of(self._reach(size), size), 2)
@@ -121,9 +139,11 @@ class Depth(Task[FramesNIG]):
         photo = self._photo(opinion, at)
         return [resample(part, shape) for part in (photo.location, photo.scale, photo.degrees_of_freedom)]
 
-    def _photo(self, opinion: FramesNIG, at: int) -> PhotoNIG:
+    def _photo(self, opinion: FramesNIG, at: int, step: int = 1) -> PhotoNIG:
         (target,), size = self.spec.targets, opinion.sizes[at]
-        own = self._window(size, opinion.gamma.shape[1:])
+        own = tuple(
+            slice(span.start, span.stop, step) for span in self._window(size, opinion.gamma.shape[1:])
+        )
         magnification = lens.shrinkage(size, self._frame) if self._padded else 1.0
         if camera := self.spec.camera:
             magnification *= lens.reach_of(camera.reference) / self._reach(size)

@@ -1,138 +1,173 @@
 """A request's options, held to what a model's calibration supports, and with its promises fitted to them."""
 
-import math
-from collections.abc import Mapping
+from bisect import bisect_left
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
+from itertools import compress
 from typing import Any
 
 import numpy as np
 
 from caveat.arrays import Floats
+from caveat.bundle.answers import LabelledAnswers
 from caveat.bundle.manifest import Manifest, TaskName
 from caveat.errors import InputError
 from caveat.inputs.categories import Categories
-from caveat.promises import Promises
-from caveat.promises.accepted_error import LabelRule, NumberRule, Rule
+from caveat.promises import Promises, Suspension
+from caveat.promises.base import Limits, unsupported
+from caveat.promises.missed import Missed, label_shares
+from caveat.tasks import TASKS
 from caveat.tasks.options import OPTIONS, Options, read_options
 
-_NEED_ANSWERS = ("max_error", "tolerance", "costs")
+_NEED_ANSWERS = ("max_error", "max_missed", "tolerance", "costs")
 _PLAIN = frozenset((float, int, bool, str))
+# Every level with two digits, for naming the least that a model supports.
+_LEVELS = [step / 10**digits for digits in (5, 4, 3, 2) for step in range(10, 100)]
+# A response gives the shares of the labels that its limits name, and of all where there are no more than this.
+_MOST_LABELS_SHOWN = 20
 
 
 class OptionFitter:
-    def __init__(self, manifest: Manifest, promises: Promises) -> None:
-        self._manifest, self._promises = manifest, promises
+    def __init__(self, manifest: Manifest, answers: LabelledAnswers) -> None:
+        self.manifest, self.promises = manifest, Promises(manifest, answers)
         usual = {name: option.default for name, option in OPTIONS.items()}
         self.defaults = read_options(usual | dict(manifest.defaults))
         self._checked = lru_cache(maxsize=256)(self._check)
         self._as_asked = lru_cache(maxsize=256, typed=True)(self._read)
+        self.least_error = lru_cache(maxsize=64)(self._least_error)
 
-    def __call__(self, asked: Mapping[str, Any]) -> Options:
+    def __call__(self, asked: Mapping[str, Any], suspended: tuple[Suspension, ...] = ()) -> Options:
         """Reading the options costs as much as a small model's answer, so plain ones are cached before that too."""
-        return (self._as_asked if _PLAIN.issuperset(map(type, asked.values())) else self._read)(**asked)
+        plain = _PLAIN.issuperset(map(type, asked.values()))
+        return (self._as_asked if plain else self._read)(suspended, **asked)
 
-    def _read(self, /, **asked: Any) -> Options:
-        return self._checked(**read_options(asked))
+    def limits(self, given: Mapping[str, Any]) -> Limits:
+        return limits_for(self.manifest.task, self.manifest.labels, given)
 
-    def fit(self, given: Mapping[str, Any]) -> Options:
+    def fit(self, given: Mapping[str, Any], suspended: tuple[Suspension, ...] = ()) -> Options:
         """Whatever the calibration supports: an interval may be infinite, and nothing may be accepted."""
-        rule = rule_for(self._manifest.task, self._manifest.labels, given)
-        whole = Options(**given, rule=rule, threshold=self._promises.coverage.threshold(given["confidence"]))
-        served = [self._within(whole, promises) for promises in self._promises.served]
-        if not self._promises.segments:
-            return served[0]
-        assert self._promises.answers is not None
-        sizes = np.bincount(self._promises.answers.segments, minlength=len(served))
-        share = whole.max_error and float(
-            np.average([each.accept_share or 0 for each in served], weights=sizes)
-        )
-        return replace(whole, accept_share=share, segments=tuple(served))
-
-    def least_error(self, rule: Rule, false_alarm_rate: float) -> float | None:
-        """The lowest `max_error` at which some input is accepted."""
-        levels = (each.accepted_error(rule, false_alarm_rate).least() for each in self._promises.served)
-        return min(filter(None, levels), default=None)
-
-    def _within(self, whole: Options, promises: Promises) -> Options:
-        options = replace(whole, threshold=promises.coverage.threshold(whole.confidence))
-        if whole.max_error is None or whole.rule is None:
+        limits, answers = self.limits(given), self.promises.answers
+        options = Options(**given, limits=limits, fitted=self.promises.fit(limits))
+        limited = limits.max_error is not None or limits.max_missed is not None
+        if not limited and not suspended:
             return options
-        acceptance = promises.accepted_error(whole.rule, whole.false_alarm_rate).acceptance(whole.max_error)
-        return replace(options, most_doubt=acceptance.limit, accept_share=acceptance.share)
-
-    def _check(self, **asked: Any) -> Options:
-        given, promises = self.defaults | asked, self._promises
-        if given["confidence"] > promises.most_confidence:
-            raise _unsupported(
-                "confidence", f"at most {math.floor(promises.most_confidence * 1e6) / 1e6:.6g}"
+        decisions = self.promises.decide(limits, options.fitted, answers)
+        if limited:
+            usable = answers.complete & ~np.isnan(answers.ood_scores)
+            options = replace(options, accept_share=float(decisions.accepted[usable].mean()))
+        if by_label := [own for own in (limits.max_error, limits.max_missed) if isinstance(own, np.ndarray)]:
+            labels = self.manifest.labels
+            named = list(compress(labels, ~np.isnan(by_label).all(axis=0)))
+            shares = label_shares(labels, decisions, answers.truths)
+            shown = (named if len(labels) > _MOST_LABELS_SHOWN else labels)[:_MOST_LABELS_SHOWN]
+            options = replace(
+                options, label_shares={label: shares[label] for label in shown if label in shares}
             )
-        if given["false_alarm_rate"] < promises.least_false_alarm_rate:
-            least = math.ceil(promises.least_false_alarm_rate * 1e6) / 1e6
-            raise _unsupported("false_alarm_rate", f"no less than {least:g}")
-        if promises.answers is None and (new := [name for name in _NEED_ANSWERS if name in given]):
+        guarding = [
+            (name, part)
+            for name, part in suspended
+            if self.promises.each[name].guards(limits, decisions, part).any()
+        ]
+        return replace(options, suspensions=tuple(guarding))
+
+    def _least_error(self, label: str | None = None, /, **asked: Any) -> float | None:
+        """The lowest `max_error` at which some input is accepted, as `label` if that is given."""
+
+        def accepts(level: float) -> bool:
+            limits = self.limits(self.defaults | asked | {"max_error": {label: level} if label else level})
+            return not self._unaccepted(limits, self.promises.fit(limits))
+
+        at = bisect_left(_LEVELS, True, key=accepts)
+        return _LEVELS[at] if at < len(_LEVELS) else None
+
+    def _unaccepted(self, limits: Limits, fitted: Mapping[str, Any]) -> list[str | None]:
+        """The labels whose `max_error` accepts nothing, or None for one over all labels that does not."""
+        if limits.max_error is None:
+            return []
+        decisions = self.promises.decide(limits, fitted, self.promises.answers)
+        if not isinstance(limits.max_error, np.ndarray):
+            return [] if decisions.accepted.any() else [None]
+        limited = np.flatnonzero(~np.isnan(limits.max_error))
+        return [
+            self.manifest.labels[at] for at in np.setdiff1d(limited, decisions.prediction[decisions.accepted])
+        ]
+
+    def _read(self, suspended: tuple[Suspension, ...], /, **asked: Any) -> Options:
+        return self._checked(suspended, **read_options(asked))
+
+    def _check(self, suspended: tuple[Suspension, ...], /, **asked: Any) -> Options:
+        given, calibration = self.defaults | asked, self.manifest.calibration
+        if calibration.scores_only and (new := [name for name in _NEED_ANSWERS if name in given]):
             raise InputError(
-                "this bundle is of format 1, which keeps too little for it: run `caveat calibrate` on labelled data",
+                "this bundle keeps too little of its calibration for it: run `caveat calibrate` on labelled data",
                 field=new[0],
             )
-        if "field_of_view" in given and not self._manifest.camera:
+        if "field_of_view" in given and not self.manifest.camera:
             raise InputError(
                 "this bundle does not know its own camera's: run `caveat calibrate --field-of-view` on labelled data"
-                if self._manifest.task == "depth"
+                if self.manifest.has_maps
                 else "is for a depth model",
                 field="field_of_view",
             )
-        options = self.fit(given)
+        for promise in self.promises.each.values():
+            promise.require_support(self.limits(given))
         if "tolerance" in asked and "max_error" not in given:
             raise InputError("means nothing without max_error", field="tolerance")
-        # Accepting nothing keeps the promise too. That is right where no caller chose the level for this very
+        options = self.fit(given, suspended)
+        # Accepting nothing keeps a promise too. That is right where no caller chose the level for this very
         # version: it is the bundle's default, or a repair has replaced the version that supported it.
-        chosen = (
-            options.max_error != self.defaults.get("max_error")
-            and not self._manifest.calibration.repaired_from
-        )
-        if options.rule and options.accept_share == 0 and chosen:
-            level = self.least_error(options.rule, options.false_alarm_rate)
-            raise _unsupported("max_error", f"no less than {level:g}" if level else "no level at all")
+        chosen = {
+            name for name in asked if asked[name] != self.defaults.get(name) and not calibration.repaired_from
+        }
+        if "max_missed" in chosen and options.limits.max_missed is not None:
+            least = self.promises[Missed].least_levels()
+            if (short := options.limits.max_missed < least).any():
+                worst = int((least * short).argmax())
+                raise unsupported(
+                    "max_missed", f'for "{self.manifest.labels[worst]}" no less than {least[worst]:g}'
+                )
+        if "max_error" in chosen:
+            self._require_acceptance(options, {name: asked[name] for name in asked.keys() - {"max_error"}})
         return options
 
-
-def _unsupported(option: str, limit: str) -> InputError:
-    return InputError(f"this model's calibration supports {limit}", field=option)
-
-
-def rule_for(task: TaskName, labels: tuple[str, ...], given: Mapping[str, Any]) -> Rule | None:
-    """What makes an answer wrong. Refuses an option that has no meaning for the model."""
-    if "costs" in given and not labels:
-        raise InputError("is for a model of labels", field="costs")
-    if "tolerance" in given and task != "regression":
-        raise InputError("is for a model of one number", field="tolerance")
-    if labels:
-        return LabelRule(_cost_of_each(labels, given["costs"]) if given.get("costs") else None)
-    if "max_error" in given and task != "regression":
-        raise InputError("is for a model of labels or of one number", field="max_error")
-    if (tolerance := given.get("tolerance")) is not None:
-        return (
-            NumberRule(float(tolerance[:-1]) / 100, True)
-            if isinstance(tolerance, str)
-            else NumberRule(tolerance, False)
-        )
-    if "max_error" in given:
-        raise InputError(
-            'must say, beside max_error, by how much a number may miss: such as 5, or "10%"',
-            field="tolerance",
-        )
-    return None
+    def _require_acceptance(self, options: Options, others: dict[str, Any]) -> None:
+        for label in self._unaccepted(options.limits, options.fitted):
+            if self.manifest.labels and options.max_missed is None:
+                # Nor did any caller choose the default of `max_missed`.
+                loose = self.limits(
+                    self.defaults | others | {"max_error": options.max_error, "max_missed": 1.0}
+                )
+                if label not in self._unaccepted(loose, self.promises.fit(loose)):
+                    continue
+            level = self.least_error(label, **others)
+            limit = f"no less than {level:g}" if level else "no level at all"
+            raise unsupported("max_error", f'for "{label}" {limit}' if label else limit)
 
 
-def _cost_of_each(labels: tuple[str, ...], costs: Mapping[str, float]) -> Floats:
+def limits_for(task: TaskName, labels: Sequence[str], given: Mapping[str, Any]) -> Limits:
+    """`given` has been read. Refuses an option that has no meaning for the model."""
+    costs, max_error, max_missed = (
+        _for_each_label(labels, name, value) if isinstance(value := given.get(name), Mapping) else value
+        for name in ("costs", "max_error", "max_missed")
+    )
+    if isinstance(max_missed, float):
+        max_missed = _for_each_label(labels, "max_missed", dict.fromkeys(labels, max_missed))
+    if costs is not None and not (costs := np.where(np.isnan(costs), 1, costs)).any():
+        raise InputError("must leave some label a cost above 0", field="costs")
+    rule = TASKS[task].rule(costs, given.get("tolerance"), max_error is not None)
+    return Limits(given["confidence"], given["false_alarm_rate"], rule, max_error, max_missed)
+
+
+def _for_each_label(labels: Sequence[str], option: str, given: Mapping[str, float]) -> Floats | None:
+    """NaN for a label that is left out, and None if all are."""
+    if not labels:
+        raise InputError(f"{'by label, ' * (option == 'max_error')}is for a model of labels", field=option)
     known = Categories(labels)
-    found = {known.find(label): cost for label, cost in costs.items()}
+    found = {known.find(label): value for label, value in given.items()}
     if None in found:
         named = ", ".join(f'"{label}"' for label in labels[:20]) + ", …" * (len(labels) > 20)
-        raise InputError(f"names a label that this model lacks; it has {named}", field="costs")
-    if len(found) < len(costs):
-        raise InputError("names one label twice", field="costs")
-    if not (each := np.array([found.get(label, 1.0) for label in labels])).any():
-        raise InputError("must leave some label a cost above 0", field="costs")
-    return each
+        raise InputError(f"names a label that this model lacks; it has {named}", field=option)
+    if len(found) < len(given):
+        raise InputError("names one label twice", field=option)
+    return np.array([found.get(label, np.nan) for label in labels]) if found else None

@@ -8,6 +8,8 @@ from caveat.arrays import Floats
 from caveat.bundle.manifest import ModelSpec
 from caveat.heads.forecast import Numbers
 from caveat.heads.niw import NIW, raw_width
+from caveat.heads.regions import Intervals
+from caveat.promises.base import Decisions
 from caveat.tasks.base import shared_fields
 from caveat.tasks.numbers import NumberTask
 from caveat.tasks.options import Options
@@ -25,25 +27,21 @@ class MultiRegression(NumberTask[NIW]):
     def forecast(self, opinion: NIW) -> Numbers:
         return self._outlined(opinion.forecast(self._means, self._units), opinion.outline)
 
-    def results(
-        self,
-        opinion: NIW,
-        options: Sequence[Options],
-        p_values: Sequence[float],
-    ) -> list[Result]:
-        forecast = self.forecast(opinion)
-        lower, upper = forecast.bounds(np.array([asked.threshold for asked in options]))
+    def results(self, opinion: NIW, decisions: Decisions, options: Sequence[Options]) -> list[Result]:
+        assert isinstance(decisions.region, Intervals)
+        lower, upper, shared = decisions.region.lower, decisions.region.upper, shared_fields(decisions)
         aleatoric, epistemic = (part * np.outer(self._units, self._units) for part in opinion.covariances())
         return [
             MultiRegressionResult(
-                prediction=self._named(forecast.prediction[at]),
+                prediction=self._named(decisions.prediction[at]),
                 interval=Interval(self._named(lower[at]), self._named(upper[at])),
                 aleatoric_variance=self._named(aleatoric[at].diagonal()),
                 epistemic_variance=self._named(epistemic[at].diagonal()),
                 aleatoric_covariance=self._named_rows(aleatoric[at]),
                 epistemic_covariance=self._named_rows(epistemic[at]),
                 dissonance=None,
-                **shared_fields(vacuity, p_values[at], options[at]),
+                vacuity=vacuity,
+                **shared[at],
             )
             for at, vacuity in enumerate(opinion.vacuity.tolist())
         ]

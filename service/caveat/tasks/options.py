@@ -1,7 +1,6 @@
 """The options of a request. The API, its document, V2, Python's keywords and the flags derive from `Asked`."""
 
 import json
-import math
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from numbers import Real
@@ -10,9 +9,9 @@ from typing import Annotated, Any, Literal, TypedDict, get_args, get_type_hints
 import orjson
 from pydantic import Field
 
-from caveat.arrays import Floats
 from caveat.errors import InputError
-from caveat.promises.accepted_error import Rule
+from caveat.promises import Suspension
+from caveat.promises.base import Limits
 
 MapSize = Literal["model", "input"]
 MapField = Literal["prediction", "interval", "aleatoric_variance", "epistemic_variance"]
@@ -43,7 +42,7 @@ class Option:
     promise: bool = False
     """Whether a bundle can set its default, and a response repeats it."""
     pairs_flag: tuple[str, str] | None = None
-    """For a mapping: the flag that is repeated for each entry, and the form of its value."""
+    """For a mapping: the flag that is repeated for each entry, and its form. In brackets, the label is optional."""
 
 
 def _share(value: Any) -> float:
@@ -65,15 +64,34 @@ def _tolerance(value: Any) -> float | str:
     raise InputError('must be a number above 0 in the target\'s units, or a share of the truth such as "10%"')
 
 
-class _Costs(dict[str, float]):
+class _ByLabel(dict[str, float]):
     def __hash__(self) -> int:  # type: ignore[override]
         return hash(frozenset(self.items()))
 
 
-def _costs(costs: Any) -> _Costs:
+def _costs(costs: Any) -> _ByLabel:
     if not isinstance(costs, Mapping) or not all(map(_amount, costs.values())):
         raise InputError('must give labels the cost of missing them, 0 or more, such as {"bad": 5}')
-    return _Costs({str(label): float(cost) for label, cost in costs.items()})
+    return _ByLabel({str(label): float(cost) for label, cost in costs.items()})
+
+
+def _shares_by_label(read_share: Callable[[Any], float]) -> Callable[[Any], float | _ByLabel]:
+    def read(given: Any) -> float | _ByLabel:
+        if isinstance(given, Mapping):
+            return _ByLabel({str(label): read_share(share) for label, share in given.items()})
+        return read_share(given)
+
+    return read
+
+
+def _share_or_all(value: Any) -> float:
+    if not _amount(value) or not 0 < value <= 1:
+        raise InputError("must be a number above 0 and up to 1, which turns the limit off")
+    return float(value)
+
+
+def _number_or_json_from_text(text: str) -> Any:
+    return _json_from_text(text) if text.lstrip().startswith("{") else number_from_text(text)
 
 
 def _json_from_text(text: str) -> Any:
@@ -109,6 +127,7 @@ def _angle(value: Any) -> float:
 
 
 _Share = Annotated[float, Field(gt=0, lt=1)]
+_ShareOrAll = Annotated[float, Field(gt=0, le=1)]
 
 
 class Asked(TypedDict, total=False):
@@ -122,13 +141,35 @@ class Asked(TypedDict, total=False):
         float | None, Option("How often a familiar input may be flagged", _Share, _share, promise=True)
     ]
     max_error: Annotated[
-        float | None,
-        Option("The share of the `accept` answers that may be wrong", _Share, _share, promise=True),
+        float | Mapping[str, float] | None,
+        Option(
+            "The share of the `accept` answers that may be wrong: over all of them, or of those accepted as a label",
+            _Share | dict[str, _Share],
+            _shares_by_label(_share),
+            _number_or_json_from_text,
+            json.dumps,
+            promise=True,
+            pairs_flag=("--max-error", "[LABEL=]N"),
+        ),
+    ]
+    max_missed: Annotated[
+        float | Mapping[str, float] | None,
+        Option(
+            "The share of a label's cases that may be accepted as another label: for every label, or by label. "
+            "Left out, it is 1 - `confidence` with per-class coverage, and 1 turns it off",
+            _ShareOrAll | dict[str, _ShareOrAll],
+            _shares_by_label(_share_or_all),
+            _number_or_json_from_text,
+            json.dumps,
+            promise=True,
+            pairs_flag=("--max-missed", "[LABEL=]N"),
+        ),
     ]
     tolerance: Annotated[
         float | str | None,
         Option(
-            "With `max_error`: by how much a number may miss, in its units or as a share of the truth such as 10%",
+            "With `max_error`: by how much a number, or a depth map on average, may miss: in its units, or as a share "
+            "of the truth such as 10%",
             Annotated[float, Field(gt=0)] | Annotated[str, Field(pattern="%$")],
             _tolerance,
             promise=True,
@@ -186,19 +227,18 @@ class Options:
     false_alarm_rate: float
     maps: frozenset[str]
     map_size: MapSize
-    threshold: Floats
-    """The conformal threshold for `confidence`: one number, or one for each label or band of distance."""
+    limits: Limits
+    fitted: Mapping[str, Any]
+    """Each promise's thresholds for `limits`."""
     field_of_view: float | None = None
-    max_error: float | None = None
+    max_error: float | Mapping[str, float] | None = None
+    max_missed: float | Mapping[str, float] | None = None
     tolerance: float | str | None = None
     costs: Mapping[str, float] | None = None
-    rule: Rule | None = None
-    """What `costs` or `tolerance` comes to."""
-    most_doubt: float = math.inf
-    """That an accepted answer may have, with `max_error`."""
     accept_share: float | None = None
-    segments: tuple["Options", ...] = ()
-    """Where the bundle has segments, each one's own, which are what answer."""
+    label_shares: Mapping[str, Mapping[str, float]] | None = None
+    suspensions: tuple[Suspension, ...] = ()
+    """The broken promises that guard some of this request's answers."""
     promised: Mapping[str, Any] = field(init=False)
     """What a response says of them."""
 
@@ -206,8 +246,17 @@ class Options:
         stated = {name: value for name in PROMISED if (value := getattr(self, name)) is not None}
         object.__setattr__(self, "promised", stated)
 
+    @property
+    def suspended(self) -> list[str] | None:
+        return sorted({name for name, _ in self.suspensions}) or None
 
-PROMISED = [*(name for name, option in OPTIONS.items() if option.promise), "accept_share"]
+
+PROMISED = [
+    *(name for name, option in OPTIONS.items() if option.promise),
+    "accept_share",
+    "label_shares",
+    "suspended",
+]
 
 
 def read_options(asked: Mapping[str, Any]) -> dict[str, Any]:

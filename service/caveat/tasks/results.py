@@ -72,11 +72,13 @@ _P_VALUE = "The share of familiar inputs that look at least this strange"
 @dataclass(kw_only=True)
 class _Result:
     verdict: Verdict = _means(
-        "`unfamiliar` if `ood`. Else `ambiguous` if too unsure for `max_error` or, without one, if the set has "
-        "several labels"
+        "`unfamiliar` if `ood`. Else `ambiguous` if it is too unsure for `max_error` or `max_missed`, or `suspended`. "
+        "With neither limit, a set of several labels is too unsure"
     )
     reasons: Sequence[Reason] = _sometimes("Why a row is `unfamiliar`, the weightiest first", (), "table")
     truncated: bool = _sometimes("Whether the model saw only the start of a text", False, "text")
+    segment: str | None = _sometimes("The segment whose promises apply, where the bundle has segments", None)
+    suspended: bool = _sometimes("Whether it would be accepted, if a promise were not broken now", False)
     id: str | None = _sometimes("With a record: names the answer there. Null if it could not be stored", None)
     audit: bool = _sometimes(
         "With a record: whether it was drawn for the audit, so its truth is wanted", False

@@ -10,6 +10,7 @@ from caveat.bundle.manifest import Target
 from caveat.datasets.examples import Examples
 from caveat.datasets.images import read_images
 from caveat.datasets.load import DataOptions
+from caveat.errors import InputError
 from caveat.files import Table
 from caveat.files.images import folder_for_label
 from caveat.files.table import Row
@@ -48,6 +49,13 @@ class Truths(ABC):
     def can_give(self, truth: Any) -> bool:
         """Whether this model can be judged on a stored truth, which may be of another version's answer."""
         return isinstance(truth, self.stored_type)
+
+    def read_new_label(self, given: Any) -> Any:
+        raise InputError("cannot be a new label, since this model has no labels")
+
+    def is_new(self, truth: Any) -> bool:
+        """Whether a stored truth is a label that this model lacks."""
+        return bool(self.labels) and isinstance(truth, str) and truth not in self.labels
 
     def as_example(self, truth: Any) -> Any:
         """From the stored form to that of `Examples.truths`."""

@@ -15,6 +15,8 @@ from caveat.inputs.cells import is_missing, quoted, read_text
 from caveat.progress import some
 from caveat.truths.base import ReadCell, Truths
 
+_LONGEST_LABEL = 200
+
 
 class LabelTruths(Truths):
     task, stored_type = "classification", str
@@ -30,6 +32,13 @@ class LabelTruths(Truths):
             known = ", ".join(self.labels[:30]) + (", ..." if len(self.labels) > 30 else "")
             raise InputError(f"{quoted(given)} is not a label of this model; its labels are {known}")
         return label
+
+    def read_new_label(self, given: Any) -> str:
+        """One that the model does have, in any spelling, is simply that label."""
+        text = " ".join((read_text(given) or "").split()) if isinstance(given, str | int | float) else ""
+        if not 0 < len(text) <= _LONGEST_LABEL or not text.isprintable():
+            raise InputError(f"must be a label of 1 to {_LONGEST_LABEL} printable characters")
+        return self._known.find(text) or text
 
     def can_give(self, truth: Any) -> bool:
         return isinstance(truth, str) and truth in self.labels

@@ -3,8 +3,8 @@
 import shlex
 import time
 
-from caveat.evaluation.wording import number, printable
 from caveat.versions.history import Entry, History, Measurement
+from caveat.wording import number, printable
 
 
 def listing(history: History, bundle: str) -> str:

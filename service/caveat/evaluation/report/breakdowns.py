@@ -1,14 +1,14 @@
 """The report's tables: a share in each part of the data, drawn beside what is promised."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
 from caveat.evaluation import Assessment
-from caveat.evaluation.wording import MOST_ROWS, amount, asked, percent
 from caveat.promises.checks import Check, Share, Status, measure_share
+from caveat.wording import MOST_ROWS, amount, asked, percent, wrong_when
 
 
 @dataclass(frozen=True)
@@ -47,14 +47,14 @@ class Breakdown:
 
 def breakdowns(assessment: Assessment) -> list[Breakdown]:
     found = [_accepted(assessment), _slices(assessment), _alarms(assessment), *_segments(assessment)]
-    found += _periods(assessment)
+    found += [*_labels(assessment), *_periods(assessment)]
     return [breakdown for breakdown in found if breakdown.rows]
 
 
 def _accepted(assessment: Assessment) -> Breakdown:
     rows, tolerance = [], assessment.options.tolerance
-    for level in assessment.decisions.levels:
-        if check := assessment.checks.accepted.get(level):
+    for level in assessment.evaluator.levels:
+        if check := assessment.checks.at_levels.get(level):
             share = check.found.examples / assessment.answers.complete.sum()
             count = f"{percent(share)} ({check.found.examples:,})"
             rows.append(replace(Row.of_misses(asked(level), check), count=count))
@@ -64,14 +64,14 @@ def _accepted(assessment: Assessment) -> Breakdown:
     if tolerance is not None:
         unit = assessment.predictor.manifest.targets[0].unit
         miss = f"{tolerance} of the truth" if isinstance(tolerance, str) else amount(tolerance, unit, 6)
-        reading += f" A number is wrong when it misses by more than {miss}."
+        reading += f" {wrong_when(assessment.predictor.manifest)} more than {miss}."
     if not all(row.share for row in rows):
         reading += " A low limit needs a surer model, or more calibration data, to accept any."
     return Breakdown("What can be accepted", reading, ("max_error", "accepted", "wrong"), rows)
 
 
 def _slices(assessment: Assessment) -> Breakdown:
-    findings, checks = assessment.findings, assessment.checks.classes
+    findings, checks = assessment.findings, assessment.checks.labels["coverage"]
     rows = [
         Row.of_hits(name, checks[name]) if name in checks else Row(name, share, assessment.options.confidence)
         for name, share in findings.slices.items()
@@ -88,22 +88,23 @@ def _alarms(assessment: Assessment) -> Breakdown:
     return _by_part("false alarms", "class", reading, [Row(*each, rate) for each in shares.items()])
 
 
+def _labels(assessment: Assessment) -> Iterator[Breakdown]:
+    for name, promise in assessment.predictor.promises.each.items():
+        if not promise.counts_hits:  # Coverage by class is among the slices.
+            rows = [Row.of_misses(*each) for each in assessment.checks.labels[name].items()]
+            yield _by_part(name.replace("_", " "), "class", "Each has its own promise.", rows)
+
+
 def _segments(assessment: Assessment) -> Iterator[Breakdown]:
-    if assessment.by is None:
-        return
-    rows: Mapping[str, list[Row]] = {"coverage": [], "false alarms": [], "accepted error": []}
-    segments = assessment.checks.segments
-    for value, checks in segments.items():
-        name = value if checks.promised else f"{value} *"
-        rows["coverage"].append(Row.of_hits(name, checks.coverage))
-        rows["false alarms"].append(Row.of_misses(name, checks.unflagged))
-        if checks.accepted:
-            rows["accepted error"].append(Row.of_misses(name, checks.accepted))
-    reading = "Each has its own promise."
-    if not all(checks.promised for checks in segments.values()):
-        reading = "* Not promised: the model was not calibrated for this value by itself, with `--by`."
-    for figure, own in rows.items():
-        yield _by_part(figure, assessment.by.feature, reading, own)
+    for name, checks in assessment.checks.values.items():
+        assert assessment.by is not None
+        row = Row.of_hits if assessment.predictor.promises.each[name].counts_hits else Row.of_misses
+        promised = assessment.checks.own_values
+        rows = [row(value if value in promised else f"{value} *", check) for value, check in checks.items()]
+        reading = "Each has its own promise."
+        if checks.keys() - promised:
+            reading = "* Not promised: the model was not calibrated for this value by itself, with `--by`."
+        yield _by_part(name.replace("_", " "), assessment.by.feature, reading, rows)
 
 
 def _periods(assessment: Assessment) -> Iterator[Breakdown]:

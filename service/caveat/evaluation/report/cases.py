@@ -15,10 +15,10 @@ from caveat.arrays import Floats, Integers, Pixels
 from caveat.bundle.manifest import Target
 from caveat.bundle.schema import ImageInput
 from caveat.evaluation import Assessment
-from caveat.evaluation.wording import MOST_ROWS, amount, number, percent
 from caveat.inputs import ImageEncoder
 from caveat.tasks.depth import resample
 from caveat.tasks.results import ClassificationResult
+from caveat.wording import MOST_ROWS, amount, number, percent
 
 _WORST_CASES, _WORST_MAPS = 12, 4
 _THUMBNAIL_SIDE, _MAP_SIDE = 96, 280

@@ -10,7 +10,7 @@ from caveat.evaluation import Assessment
 from caveat.evaluation.report.breakdowns import breakdowns
 from caveat.evaluation.report.cases import scenes, worst_cases
 from caveat.evaluation.report.plots import plots
-from caveat.evaluation.wording import automation, figure_rows, percent, printable
+from caveat.wording import LABEL_READING, automation, figure_rows, label_rows, percent, printable
 
 # Only the product's own commands, flags and options: a label may hold backticks too.
 _CODE = re.compile(r"`((?:caveat |--)[a-z -]+|[a-z]+_[a-z_]+|tolerance|costs|accept)`")
@@ -19,7 +19,7 @@ _CODE = re.compile(r"`((?:caveat |--)[a-z -]+|[a-z]+_[a-z_]+|tolerance|costs|acc
 def render(assessment: Assessment, data: str) -> str:
     """`data` is what the reader calls the labelled examples."""
     bundle = assessment.predictor.bundle
-    depth = bundle.manifest.task == "depth"
+    depth = bundle.manifest.has_maps
     templates = Environment(
         loader=PackageLoader("caveat.evaluation.report", ""),
         autoescape=True,
@@ -35,7 +35,11 @@ def render(assessment: Assessment, data: str) -> str:
         data=data,
         statements=assessment.statements(),
         breakdowns=breakdowns(assessment),
-        hints=[] if assessment.decisions.levels else automation(bundle.manifest, assessment.metrics),
+        hints=[]
+        if assessment.evaluator.levels or bundle.manifest.labels
+        else automation(bundle.manifest, assessment.metrics),
+        label_reading=LABEL_READING,
+        label_rows=label_rows(assessment.metrics),
         figures=figure_rows(overall, bundle.manifest.targets),
         plots=plots(assessment),
         cases=[] if depth else worst_cases(assessment),

@@ -16,9 +16,9 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullFormatter
 
 from caveat.evaluation import Assessment
-from caveat.evaluation.findings import KEPT
-from caveat.evaluation.metrics import roc_curve
-from caveat.evaluation.wording import asked, holder, number, printable
+from caveat.tasks.figures.base import KEPT
+from caveat.tasks.figures.metrics import roc_curve
+from caveat.wording import asked, number, printable
 
 # Okabe and Ito's colours, which readers with any common colour blindness can tell apart.
 BLUE, RED, GREY = "#0072b2", "#d55e00", "#888888"
@@ -54,9 +54,9 @@ def plots(assessment: Assessment) -> list[Plot]:
 
 
 def _contents(assessment: Assessment) -> Iterator[tuple[str, str, Callable[[Axes, Assessment], None]]]:
-    task, labelled = assessment.predictor.manifest.task, "dissonance" in assessment.columns
+    region, labelled = assessment.evaluator.figures.region, "dissonance" in assessment.columns
     yield "Coverage at each confidence", "On or above the dashed line, the promise is kept.", _coverage
-    yield "Width at each confidence", f"What a higher confidence costs: a larger {holder(task)}.", _width
+    yield "Width at each confidence", f"What a higher confidence costs: a larger {region}.", _width
     yield (
         "Calibration curve",
         f"The network's own {'probability for its answer' if labelled else 'intervals'}, before "

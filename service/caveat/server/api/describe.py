@@ -4,9 +4,13 @@ from typing import Any
 
 from pydantic import BaseModel, Field
 
-from caveat.bundle.manifest import Camera, Coverage, Segments, TaskName
+from caveat.bundle.manifest import Camera, Segments, TaskName
+from caveat.bundle.manifest import Coverage as CoverageScope
 from caveat.bundle.schema import Input
 from caveat.engine.predictor import Predictor
+from caveat.promises.coverage import Coverage
+from caveat.promises.false_alarms import FalseAlarms
+from caveat.promises.missed import Missed
 from caveat.server.models.example import example_input
 from caveat.server.settings import Limits, Settings
 
@@ -25,16 +29,24 @@ class OptionRange(BaseModel):
 
 
 class ErrorRange(BaseModel):
-    default: float | None
+    default: float | dict[str, float] | None
     minimum: float | None = Field(
         description="The least that accepts anything. For a number, at the default `tolerance`"
     )
+
+
+class MissedRange(BaseModel):
+    default: float | dict[str, float] | None = Field(
+        description="Null for 1 − `confidence` with per-class coverage"
+    )
+    minimum: dict[str, float] = Field(description="The least that each label's calibration examples support")
 
 
 class OptionRanges(BaseModel):
     confidence: OptionRange
     false_alarm_rate: OptionRange
     max_error: ErrorRange | None = Field(description="Null where the model cannot make this promise")
+    max_missed: MissedRange | None = Field(description="Null where the model cannot make this promise")
     tolerance: float | str | None = Field(description="The bundle's default")
     costs: dict[str, float] | None = Field(description="The bundle's default")
 
@@ -50,7 +62,7 @@ class ModelInfo(BaseModel):
     input: Input
     labels: list[str]
     targets: list[TargetInfo]
-    coverage: Coverage = Field(description="Whether the promise holds for each class, or over all")
+    coverage: CoverageScope = Field(description="Whether the promise holds for each class, or over all")
     example: dict[str, Any] = Field(description="A body that `POST /predict` answers")
     options: OptionRanges
     by: Segments | None = Field(description="The feature within whose values the promises hold")
@@ -81,14 +93,15 @@ def describe(predictor: Predictor, settings: Settings) -> ModelInfo:
         example={"model": bundle.name, "inputs": [example_input(manifest)]},
         options=OptionRanges(
             confidence=OptionRange(
-                default=defaults.confidence, minimum=0, maximum=predictor.promises.most_confidence
+                default=defaults.confidence, minimum=0, maximum=predictor.promises[Coverage].most_confidence
             ),
             false_alarm_rate=OptionRange(
                 default=defaults.false_alarm_rate,
-                minimum=predictor.promises.least_false_alarm_rate,
+                minimum=predictor.promises[FalseAlarms].least_rate,
                 maximum=1,
             ),
             max_error=_error_range(predictor),
+            max_missed=_missed_range(predictor),
             tolerance=predictor.default_options.tolerance,
             costs=predictor.fitter.defaults.get("costs"),
         ),
@@ -101,8 +114,16 @@ def describe(predictor: Predictor, settings: Settings) -> ModelInfo:
 
 
 def _error_range(predictor: Predictor) -> ErrorRange | None:
-    usual = predictor.default_options
-    if predictor.promises.answers is None or predictor.manifest.task not in ("classification", "regression"):
+    rule = predictor.default_options.limits.rule
+    if predictor.manifest.calibration.scores_only or not (rule or predictor.network.task.tolerance_rule):
         return None
-    least = usual.rule and predictor.fitter.least_error(usual.rule, usual.false_alarm_rate)
-    return ErrorRange(default=usual.max_error, minimum=least)
+    return ErrorRange(
+        default=predictor.fitter.defaults.get("max_error"), minimum=rule and predictor.fitter.least_error()
+    )
+
+
+def _missed_range(predictor: Predictor) -> MissedRange | None:
+    if predictor.manifest.calibration.scores_only or not (labels := predictor.manifest.labels):
+        return None
+    least = dict(zip(labels, predictor.promises[Missed].least_levels().tolist(), strict=True))
+    return MissedRange(default=predictor.fitter.defaults.get("max_missed"), minimum=least)

@@ -90,6 +90,20 @@ def _json_type(kind: Any) -> Any:
     return Map if kind == results.Map else kind
 
 
+_FITTED = {
+    "accept_share": (
+        float,
+        "With `max_error` or `max_missed`: the share of familiar inputs expected to be accepted",
+    ),
+    "label_shares": (
+        dict[str, dict[Literal["passed", "stopped", "missed", "to_person"], float]],
+        "With a limit by label, what is expected for each: the share of all inputs that is accepted as another label, "
+        "and the shares of its own cases that are accepted as it, accepted as another, and sent to a person",
+    ),
+    "suspended": (list[str], "The broken promises for whose sake some answers are `ambiguous` now"),
+}
+
+
 def _response(task: Any) -> Any:
     kind, types = results.RESULTS[task], field_types(task)
     members = {
@@ -107,14 +121,7 @@ def _response(task: Any) -> Any:
             for name, option in OPTIONS.items()
             if option.promise
         }
-        | {
-            "accept_share": (
-                float,
-                Field(
-                    None, description="With `max_error`: the share of familiar inputs expected to be accepted"
-                ),
-            )
-        }
+        | {name: (kind, Field(None, description=meaning)) for name, (kind, meaning) in _FITTED.items()}
         | {"results": list[_model(kind.__name__, members)]},  # type: ignore[misc]
     )
 

@@ -15,6 +15,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Histo
 from prometheus_client.utils import floatToGoString
 
 from caveat.engine.predictor import Predictor
+from caveat.promises.false_alarms import FalseAlarms
 from caveat.tasks.results import Result, Verdict
 
 _SECONDS = (0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30)
@@ -80,7 +81,7 @@ class ModelMetrics(RequestMetrics):
     def follow(self, predictor: Predictor, waiting: Callable[[], int]) -> None:
         """Start counting for a new version."""
         rate = predictor.manifest.defaults.false_alarm_rate
-        self.ood_rate_limit = predictor.promises.false_alarms.rate_limit(rate)
+        self.ood_rate_limit = predictor.promises[FalseAlarms].rate_limit(rate)
         self.verdicts, self.ood = dict.fromkeys(get_args(Verdict), 0), 0
         self.predictor, self.waiting = predictor, waiting
 

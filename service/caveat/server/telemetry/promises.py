@@ -2,18 +2,28 @@
 
 import logging
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from prometheus_client import Metric
 from prometheus_client.core import GaugeMetricFamily
 
 from caveat.engine.predictor import Predictor
 from caveat.errors import BundleError, RecordError
+from caveat.record.audit import Auditor
 from caveat.record.database import Record
-from caveat.record.promises import Auditor, LivePromises
+from caveat.record.standings import LivePromises, PartStanding, Standing
 from caveat.versions.history import read_history
+
+# Of each promise, the broken parts and then the largest get series of their own.
+_MOST_PARTS = 25
+_MEANINGS = {
+    "observed": "The share that the audited truths show, for the version in service",
+    "promised": "The share that their requests were promised",
+    "broken": "1 where the audited truths contradict the promise",
+}
 
 log = logging.getLogger(__name__)
 
@@ -21,43 +31,70 @@ log = logging.getLogger(__name__)
 class Audits:
     """A scrape never waits for the record: it reads what a thread last found."""
 
-    def __init__(self, record: Record, in_service: Callable[[], list[Predictor]], seconds: float) -> None:
-        self._record, self._in_service = record, in_service
-        self._auditors: dict[Predictor, Auditor] = {}
+    def __init__(
+        self, record: Record, in_service: Callable[[], list[Predictor]], seconds: float, suspends: bool = True
+    ) -> None:
+        self._record, self._in_service, self._suspends = record, in_service, suspends
+        self._auditors: dict[Predictor, dict[str, Auditor]] = {}
+        """By version: the one in service, and any earlier ones that the status page has asked for."""
         self._held: dict[str, int] = {}
         self._closed = threading.Event()
         threading.Thread(target=self._follow, args=[seconds], name="audit", daemon=True).start()
 
     def look(self, predictor: Predictor) -> LivePromises:
-        return self._auditors.setdefault(predictor, Auditor(self._record, predictor)).look()
+        """It also begins and ends the predictor's suspensions."""
+        live = (auditor := self._auditor(predictor, predictor.bundle.version)).look()
+        if self._suspends and predictor.suspended != auditor.suspensions:
+            predictor.suspended = auditor.suspensions
+            what = (
+                "answers go to a person while a promise is broken"
+                if predictor.suspended
+                else "suspension ended"
+            )
+            log.warning(what, extra={"model": predictor.bundle.name, "suspended": _suspended(predictor)})
+        return live.model_copy(update={"suspended": _suspended(predictor)})
+
+    def timeline(self, predictor: Predictor, versions: Sequence[str]) -> dict[str, list[dict[str, Any]]]:
+        """Each promise over time, through these versions of the predictor's model."""
+        found: dict[str, list[dict[str, Any]]] = {name: [] for name in predictor.promises.each}
+        for auditor in [self._auditor(predictor, version) for version in dict.fromkeys(versions)]:
+            auditor.look()
+            for name, points in auditor.timeline().items():
+                found[name] += points
+        return {name: sorted(points, key=lambda point: point["time"]) for name, points in found.items()}
 
     def close(self) -> None:
         self._closed.set()
 
     def collect(self) -> Iterator[Metric]:
-        observed, promised, broken = (
-            GaugeMetricFamily(f"caveat_promise_{name}", meaning, labels=["model", "promise"])
-            for name, meaning in [
-                ("observed", "The share that the audited truths show, for the version in service"),
-                ("promised", "The share that their requests were promised"),
-                ("broken", "1 where the audited truths contradict the promise"),
-            ]
+        totals, parts = (
+            _families("caveat_promise", "model", "promise"),
+            _families("caveat_promise_part", "model", "promise", "label", "segment"),
+        )
+        suspended = GaugeMetricFamily(
+            "caveat_promise_suspended",
+            "1 where the answers that it guards go to a person",
+            labels=["model", "promise"],
         )
         for predictor in self._in_service():
-            live = auditor.latest if (auditor := self._auditors.get(predictor)) else None
-            for promise, standing in live.standings().items() if live else ():
-                labels = [predictor.bundle.name, promise]
-                broken.add_metric(labels, standing.status == "broken")
-                if standing.observed is not None and standing.promised is not None:
-                    observed.add_metric(labels, standing.observed)
-                    promised.add_metric(labels, standing.promised)
-        yield from (observed, promised, broken)
+            auditor = self._auditors.get(predictor, {}).get(predictor.bundle.version)
+            for promise, standing in auditor.latest.standings().items() if auditor and auditor.latest else ():
+                _add(totals, labels := [predictor.bundle.name, promise], standing)
+                suspended.add_metric(labels, promise in _suspended(predictor))
+                ranked = sorted(standing.parts, key=lambda part: (part.status != "broken", -part.examples))
+                for part in ranked[:_MOST_PARTS]:
+                    _add(parts, [*labels, part.label or "", part.segment or ""], part)
+        yield from (*totals, *parts, suspended)
         held = GaugeMetricFamily(
             "caveat_held_candidates", "Candidates that the gate has left to a person", labels=["model"]
         )
         for name, count in self._held.items():
             held.add_metric([name], count)
         yield held
+
+    def _auditor(self, predictor: Predictor, version: str) -> Auditor:
+        own = self._auditors.setdefault(predictor, {})
+        return own.get(version) or own.setdefault(version, Auditor(self._record, predictor, version=version))
 
     def _follow(self, seconds: float) -> None:
         while not self._closed.wait(seconds):
@@ -73,6 +110,24 @@ class Audits:
         with suppress(RecordError):  # The record's own writer reports that it is away.
             for predictor in predictors:
                 self.look(predictor)
+
+
+def _suspended(predictor: Predictor) -> list[str]:
+    return sorted({name for name, _ in predictor.suspended})
+
+
+def _families(prefix: str, *labels: str) -> list[GaugeMetricFamily]:
+    return [
+        GaugeMetricFamily(f"{prefix}_{name}", meaning, labels=labels) for name, meaning in _MEANINGS.items()
+    ]
+
+
+def _add(families: list[GaugeMetricFamily], labels: list[str], standing: Standing | PartStanding) -> None:
+    for family, value in zip(
+        families, (standing.observed, standing.promised, standing.status == "broken"), strict=True
+    ):
+        if value is not None and (standing.examples or isinstance(value, bool)):
+            family.add_metric(labels, value)
 
 
 def _held(folder: Path | None) -> int:

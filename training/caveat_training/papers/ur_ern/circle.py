@@ -4,8 +4,8 @@ import numpy as np
 import torch
 
 from caveat.arrays import Floats
-from caveat.evaluation.metrics import joint_student_nll, rmse
 from caveat.heads.niw import NIW, raw_width
+from caveat.tasks.figures.metrics import joint_student_nll, rmse
 from caveat_training.losses.niw import NIWLoss
 from caveat_training.papers.setup import Setup, Table
 from caveat_training.papers.ur_ern.hua import DEEP, fit_perceptron

@@ -7,8 +7,8 @@ import numpy as np
 import torch
 from matplotlib.axes import Axes
 
-from caveat.evaluation.metrics import rmse
 from caveat.heads.nig import NIG
+from caveat.tasks.figures.metrics import rmse
 from caveat_training.losses.methods import PAPER_WEIGHT
 from caveat_training.losses.nig import NIGLoss
 from caveat_training.papers.setup import Setup, Table

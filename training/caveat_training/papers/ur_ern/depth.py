@@ -16,8 +16,8 @@ from torch import Tensor, nn
 
 from caveat.arrays import Floats, Pixels
 from caveat.bundle.schema import ImageInput
-from caveat.evaluation.metrics import LEVELS, auroc, delta1, kept_means, rmse, student_calibration
 from caveat.heads.nig import NIG
+from caveat.tasks.figures.metrics import LEVELS, auroc, delta1, kept_means, rmse, student_calibration
 from caveat_training.fit.muon import ConvolutionMuon
 from caveat_training.fit.trainer import Problem, Schedule, Tensors, fit, shuffled
 from caveat_training.losses.nig import NIGLoss

@@ -14,10 +14,10 @@ from caveat.arrays import Integers
 from caveat.bundle.manifest import Origin
 from caveat.bundle.schema import TableInput
 from caveat.datasets.splits import Split
-from caveat.evaluation.metrics import rmse, student_nll
 from caveat.inputs import TableEncoder
 from caveat.job import Job
 from caveat.progress import progress, say
+from caveat.tasks.figures.metrics import rmse, student_nll
 from caveat.tasks.regression import Regression
 from caveat_training.papers.setup import Setup, Table
 from caveat_training.papers.ur_ern.uci_data import Benchmark, load, mean_and_error

@@ -3,7 +3,7 @@
 import numpy as np
 
 from caveat.arrays import Floats
-from caveat.evaluation.metrics import auroc
+from caveat.tasks.figures.metrics import auroc
 from caveat_training.papers.setup import Setup, Table
 from caveat_training.papers.wenn.separation import box_plots, scores
 from caveat_training.papers.wenn.study import FIGURE_4, Study, studies

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from caveat.evaluation.metrics import auroc
+from caveat.tasks.figures.metrics import auroc
 from caveat_training.papers.setup import Setup, Table
 from caveat_training.papers.wenn.corpus import NOISE
 from caveat_training.papers.wenn.detectors import Detector

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from caveat.arrays import Floats
-from caveat.evaluation.metrics import auroc
+from caveat.tasks.figures.metrics import auroc
 from caveat_training.papers.setup import Setup, Table
 from caveat_training.papers.wenn.detectors import Opinions
 from caveat_training.papers.wenn.study import FIGURE_4, Study

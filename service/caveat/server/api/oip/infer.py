@@ -116,7 +116,7 @@ class _Response:
         if self.id is not None:
             document["id"] = self.id
         facts = {
-            name: orjson.dumps(fact).decode() if isinstance(fact, dict) else fact
+            name: orjson.dumps(fact).decode() if isinstance(fact, dict | list) else fact
             for name, fact in facts.items()
         }
         document |= {"parameters": facts, "outputs": described}

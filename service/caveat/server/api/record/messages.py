@@ -31,6 +31,7 @@ class Truth(_Closed):
     foreign: StrictBool = Field(
         False, description="In place of a truth: the model should never have been asked"
     )
+    new_label: StrictBool = Field(False, description="The truth may be a label that the model does not have")
     confirm: StrictBool = Field(False, description="A person has checked it, so it is never `doubtful`")
 
 

@@ -184,6 +184,7 @@ class TruthReader:
         same = served and served.predictor.manifest is spec
         calibration = served.predictor.bundle.arrays.examples if served and same else None
         self._doubt = truths.doubter(spec.targets, getattr(calibration, "truths", None))
+        self._read_new = truths.read_new_label
         self._read = truths.request_reader(service.settings.max_map_bytes // 4)
 
     def read(self, given: Truth, *place: str | int) -> tuple[Any, str | None]:
@@ -191,5 +192,7 @@ class TruthReader:
         with at(*place, "truth"):
             if given.foreign != (given.truth is None):
                 raise InputError('give either a truth or "foreign": true')
-            truth = None if given.foreign else self._read(given.truth)
+            truth = (
+                None if given.foreign else (self._read_new if given.new_label else self._read)(given.truth)
+            )
         return truth, None if given.foreign or given.confirm else self._doubt(truth)

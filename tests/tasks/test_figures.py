@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from caveat.evaluation import metrics
+from caveat.tasks.figures import metrics
 
 
 def test_auroc_is_the_mann_whitney_statistic_with_ties_as_halves():

@@ -1,7 +1,7 @@
 """The usual measures of a predictor, as pure functions on arrays."""
 
 import numpy as np
-from scipy.special import gammaln, stdtr
+import scipy  # Its parts load on first use, and a client never uses them.
 
 from caveat.arrays import Flags, Floats
 
@@ -38,6 +38,7 @@ def joint_student_nll(errors: Floats, scale_matrices: Floats, freedom: Floats) -
 
 
 def _student_nll(squares: Floats, log_scales: Floats, freedom: Floats, n: Floats | int) -> Floats:
+    gammaln = scipy.special.gammaln
     constant = gammaln(freedom / 2) - gammaln((freedom + n) / 2) + n / 2 * np.log(np.pi * freedom)
     nll: Floats = constant + log_scales + (freedom + n) / 2 * np.log1p(squares / freedom)
     return nll
@@ -45,7 +46,7 @@ def _student_nll(squares: Floats, log_scales: Floats, freedom: Floats, n: Floats
 
 def student_calibration(errors: Floats, scales: Floats, freedom: Floats) -> tuple[Floats, float]:
     """How often the Student-t's own central interval holds the truth at each of `LEVELS`, and the mean gap."""
-    reached = np.sort(2 * stdtr(freedom, np.abs(errors) / scales) - 1, axis=None)
+    reached = np.sort(2 * scipy.special.stdtr(freedom, np.abs(errors) / scales) - 1, axis=None)
     observed = np.searchsorted(reached, LEVELS, side="right") / reached.size
     return observed, float(np.abs(observed - LEVELS).mean())
 

@@ -1,7 +1,7 @@
 import pytest
 
 from caveat.bundle.manifest import Target
-from caveat.evaluation.wording import figure_rows, number
+from caveat.wording import figure_rows, number
 
 PRICE, WEIGHT = Target(name="price", unit="USD", mean=0, scale=1), Target(name="weight", mean=0, scale=1)
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from caveat.bundle.manifest import Manifest, Target
+from caveat.promises import PROMISES
 
 MOST_ROWS = 20
 _UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\ud800-\udfff]")
@@ -56,18 +57,19 @@ FIGURES: dict[str, tuple[str, Callable[[Any], str]]] = {
     "false_alarms": ("false alarms", percent),
     "false_alarms_by_class": ("false alarms of", percent),
     "false_alarms_by_period": ("false alarms in period", percent),
+    "missed": ("cases accepted as another label", percent),
+    "accepted_error": ("error of the accepted answers", percent),
 }
 """What a reader calls each figure and how it is written, in the table's order. A `number` is in its target's unit."""
-
-
-def holder(task: str) -> str:
-    return "prediction set" if task == "classification" else "interval"
 
 
 def figure_rows(metrics: dict[str, Any], targets: Sequence[Target], worst: int = 5) -> list[tuple[str, str]]:
     """Of more than `MOST_ROWS` classes or segments, only the `worst` are listed."""
     rows: list[tuple[str, str]] = []
-    for key, (title, written) in FIGURES.items():
+    promised = {promise.name: (promise.name.replace("_", " "), percent) for promise in PROMISES}
+    for key, (title, written) in (
+        FIGURES | {name: promised[name] for name in promised if name not in FIGURES}
+    ).items():
         found = metrics.get(key)
         if written is number and found is not None:
             for target in targets:
@@ -99,25 +101,42 @@ def accepted_rows(metrics: dict[str, Any]) -> list[tuple[str, str, str]]:
     return rows and [("max_error", "accepted", "of those wrong"), *rows]
 
 
+def label_rows(metrics: dict[str, Any]) -> list[tuple[str, ...]]:
+    """With a heading. Of more than `MOST_ROWS` labels, those that are missed most. Empty for a model of numbers."""
+    shares = metrics.get("label_shares", {})
+    worst = set(sorted(shares, key=lambda label: -shares[label]["missed"])[:MOST_ROWS])
+    rows = [(label, *map(percent, own.values())) for label, own in shares.items() if label in worst]
+    return rows and [("label", "passed", "stopped", "missed", "to a person"), *rows]
+
+
+LABEL_READING = (
+    'What happens to each label with these options. Of all inputs, those that "passed" are accepted as another label. '
+    'Of its own cases, those "stopped" are accepted as that label, and those "missed" as another, which `max_missed` '
+    "limits."
+)
+
+
+def wrong_when(manifest: Manifest) -> str:
+    return (
+        "A photo is wrong when its mean error is"
+        if manifest.has_maps
+        else "A number is wrong when it misses by"
+    )
+
+
 def automation(manifest: Manifest, metrics: dict[str, Any]) -> list[str]:
-    """The table of what can be accepted, or what it would take to have one."""
-    if rows := accepted_rows(metrics):
-        miss = (
-            f" A number is wrong when it misses by more than {metrics['tolerance']}."
-            if "tolerance" in metrics
-            else ""
-        )
-        return [
-            page(
-                [f"What can be accepted with no person, if at most `max_error` of it may be wrong.{miss}"],
-                rows,
-            )
-        ]
-    if manifest.task == "regression" and manifest.format_version > 1:
+    """The tables of what can be accepted, or what it would take to have one."""
+    labels = [page([LABEL_READING], rows) for rows in [label_rows(metrics)] if rows]
+    if accepted := accepted_rows(metrics):
+        reading = "What can be accepted with no person, if at most `max_error` of it may be wrong."
+        if "tolerance" in metrics:
+            reading += f" {wrong_when(manifest)} more than {metrics['tolerance']}."
+        return [*labels, page([reading], accepted)]
+    if len(manifest.targets) == 1 and not manifest.calibration.scores_only:
         return [
             "With --tolerance, such as 5 or 10%, this also shows what share can be accepted with no person."
         ]
-    return []
+    return labels
 
 
 def page(said: Sequence[str], rows: Sequence[Sequence[str]]) -> str:

@@ -1,0 +1,1 @@
+"""How each task's answers are measured against their truths."""
