@@ -204,13 +204,35 @@ def promises():
         against_promise(
             "False alarms", "Audited inputs that were flagged, and were not foreign.", "false_alarms"
         ),
-        against_promise("Accepted error", "Of audited answers accepted under a max_error.", "accepted_error"),
+        against_promise("Missed cases", "Audited cases that were accepted as another label.", "missed"),
+        against_promise("Accepted error", "Of the audited answers that were accepted.", "accepted_error"),
+    ]
+
+
+def breaks():
+    part, named = "promise, label, segment", "{{promise}} {{label}}{{segment}}"
+    broken = f"max by ({part}) (caveat_promise_part_broken{{{MODEL}}})"
+    observed = f"avg by ({part}) (caveat_promise_part_observed{{{MODEL}}})"
+    return [
         graph(
-            "Broken or held",
+            "Labels and segments",
+            "What the audited truths show for each part.",
+            "percentunit",
+            {named: observed},
+        ),
+        graph(
+            "Broken labels and segments",
+            "1 while a part's truths contradict its promise.",
+            "none",
+            {named: broken},
+        ),
+        graph(
+            "Broken, suspended or held",
             "1 while the truths contradict a promise. A late break shows here long before it moves the shares.",
             "none",
             {
                 "{{promise}}": f"max by (promise) (caveat_promise_broken{{{MODEL}}})",
+                "{{promise}} suspended": f"max by (promise) (caveat_promise_suspended{{{MODEL}}})",
                 "held candidates": f"max(caveat_held_candidates{{{MODEL}}})",
             },
         ),
@@ -231,7 +253,8 @@ def dashboard():
         "All models": (all_models(), [9, 5, 5, 5]),
         "Is $model fast?": (speed(), [4] * 6),
         "Does $model know its inputs?": (trust(), [4, 7, 5, 4, 4]),
-        "Does $model keep its promises?": (promises(), [5, 5, 5, 4, 5]),
+        "Does $model keep its promises?": (promises(), [6] * 4),
+        "Where does $model need attention?": (breaks(), [6] * 4),
     }
     panels, height = [], 7
     for at, (title, (row, widths)) in enumerate(rows.items()):

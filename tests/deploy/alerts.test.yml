@@ -160,6 +160,21 @@ tests:
               summary: The audited truths of "a" contradict its coverage promise
               runbook: docs/monitoring.md#caveatpromisebroken
 
+  - name: a broken label, which the alert names
+    interval: 1m
+    input_series:
+      - { series: 'caveat_promise_broken{model="a", promise="missed"}', values: 1x10 }
+      - { series: 'caveat_promise_part_broken{model="a", promise="missed", label="fraud"}', values: 1x10 }
+      - { series: 'caveat_promise_part_broken{model="a", promise="missed", label="honest"}', values: 0x10 }
+    alert_rule_test:
+      - eval_time: 8m
+        alertname: CaveatPromiseBroken
+        exp_alerts:
+          - exp_labels: { severity: critical, model: a, promise: missed, label: fraud }
+            exp_annotations:
+              summary: The audited truths of "a" contradict its missed promise for the label "fraud"
+              runbook: docs/monitoring.md#caveatpromisebroken
+
   - name: a held candidate, until a person decides
     interval: 1m
     input_series:

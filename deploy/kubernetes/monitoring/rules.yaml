@@ -101,12 +101,17 @@ spec:
             runbook: docs/monitoring.md#caveatdrift
 
         - alert: CaveatPromiseBroken
-          expr: max by (model, promise) (caveat_promise_broken) == 1
+          # One alert for each broken label or segment, or else one for the promise as a whole.
+          expr: >-
+            max by (model, promise, label, segment) (caveat_promise_part_broken) == 1
+            or on (model, promise) max by (model, promise) (caveat_promise_broken) == 1
           for: 5m
           labels:
             severity: critical
           annotations:
-            summary: 'The audited truths of "{{ $labels.model }}" contradict its {{ $labels.promise }} promise'
+            summary: >-
+              The audited truths of "{{ $labels.model }}" contradict its {{ $labels.promise }}
+              promise{{ with $labels.label }} for the label "{{ . }}"{{ end }}{{ with $labels.segment }} in the segment "{{ . }}"{{ end }}
             runbook: docs/monitoring.md#caveatpromisebroken
 
         - alert: CaveatCandidateHeld

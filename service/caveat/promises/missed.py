@@ -54,7 +54,9 @@ class Missed(Promise[Floats | None]):
         losing, error = np.flatnonzero(asked).tolist(), AcceptedError(self.manifest, answers)
         while True:
             for label in losing:
-                fitted[label] = self._least_probability(label, allowed.pop(label), before)
+                fitted[label] = self._least_probability(
+                    label, allowed.pop(label), before if asked[label] else None
+                )
             if limits.max_error is None or not allowed:
                 return fitted
             trial = replace(before, accepted=before.accepted.copy())
@@ -114,12 +116,17 @@ class Missed(Promise[Floats | None]):
         most = int((scipy.special.bdtr(np.arange(groups), groups, level) <= RISK).sum()) - 1
         return most * examples // groups if most > 0 else most
 
-    def _least_probability(self, label: int, allowed: int, before: Decisions) -> float:
-        """A case that is flagged, or is predicted rightly, cannot be missed, and uses none of the allowance."""
+    def _least_probability(self, label: int, allowed: int, before: Decisions | None) -> float:
+        """With `before`, a case that is flagged or predicted rightly uses none of the allowance: it cannot be missed.
+
+        Without, this is the threshold of the prediction set.
+        """
         if allowed < 0:
             return 0.0
         assert isinstance(self.answers.forecast, Labels)
-        at_risk = (self.answers.truths == label) & before.accepted & (before.prediction != label)
+        at_risk = self.answers.truths == label
+        if before is not None:
+            at_risk &= before.accepted & (before.prediction != label)
         ranked = np.sort(self.answers.forecast.probabilities[at_risk, label])
         return float(ranked[allowed]) * (1 - _ROUNDING) if allowed < len(ranked) else np.inf
 
