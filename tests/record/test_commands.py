@@ -172,6 +172,18 @@ def test_any_label_has_a_folder_of_its_own_that_reads_back(label, tmp_path):
     assert list_images(tmp_path, labelled=True).truths == [label]
 
 
+def test_a_sheet_gives_new_labels_and_replaces_a_reviewers_only_when_told_to(served, command, tmp_path):
+    first, _ = served.caveat.predict("classification", [tiny.ROW] * 2, references=[1, 2])
+    served.client.post("/review/label", json={"id": first.id, "reviewer": "ann", "truth": "low"})
+    sheet = write(tmp_path / "a.csv", ["reference", "truth"], [1, "HIGH"], [2, " charge  back"])
+    words = ["feedback", sheet, "--model=classification", f"--url={served.url}"]
+    assert "--new-labels" in command(*words, status=1)
+    assert "a reviewer's truth, which stands: row 2" in command(*words, "--new-labels")
+    assert truths(served, "classification") == ["low", "charge back"]
+    command(*words, "--new-labels", "--replace")
+    assert truths(served, "classification") == ["high", "charge back"]
+
+
 def test_erasing_reaches_an_answer_that_is_still_in_the_buffer(served, command):
     served.caveat.predict("regression", [tiny.ROW] * 3, references=["ann", "bob", "ann"])
     assert command("erase", "ann", "--record=record") == "ann: erased 2 answer(s)\n"

@@ -29,6 +29,9 @@ _NOTES = {
 @click.option(
     "--depth-scale", type=click.FloatRange(1), default=MILLIMETRES, help="Stored units in a metre, for depth."
 )
+@click.option(
+    "--new-labels", is_flag=True, help="Store a label that the model lacks, instead of refusing it."
+)
 @click.option("--confirm", is_flag=True, help="You have checked the truths, so hold none as doubtful.")
 @click.option("--replace", is_flag=True, help="Also replace the truths that reviewers gave.")
 @reading_options
@@ -39,6 +42,7 @@ def feedback(
     reference: str | None,
     truth: str | None,
     depth_scale: float,
+    new_labels: bool,
     confirm: bool,
     replace: bool,
     reading: Reading,
@@ -52,7 +56,7 @@ def feedback(
     from caveat.record.files.sheet import TruthSheet
 
     with caveat.Client(url) as client:
-        sheet = TruthSheet(file, client.model(model), reading, reference, truth, depth_scale)
+        sheet = TruthSheet(file, client.model(model), reading, reference, truth, depth_scale, new_labels)
         numbers = [number for number, _ in sheet.labels()]
         if not numbers:
             raise CaveatError(f"{file} has no row with a truth")

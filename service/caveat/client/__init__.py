@@ -53,6 +53,7 @@ class Client:
         """Send truths, each as `{"id" or "reference": ..., "truth": ...}`.
 
         Gives `stored`, and the places of the labels that are `unknown`, and of any `doubtful` or `conflicts`.
+        A label may also set `foreign`, `new_label`, `confirm` or `replace`, as in `POST /feedback`.
         A depth map is an array in metres, or the `Path` or bytes of a 16-bit PNG in millimetres.
         """
         return self._run(self._calls.feedback(model, labels))

@@ -30,7 +30,10 @@ class LabelTruths(Truths):
             raise InputError("must be one of the model's labels")
         if (label := self._known.find(given if isinstance(given, str) else read_text(given) or "")) is None:
             known = ", ".join(self.labels[:30]) + (", ..." if len(self.labels) > 30 else "")
-            raise InputError(f"{quoted(given)} is not a label of this model; its labels are {known}")
+            raise InputError(
+                f"{quoted(given)} is not a label of this model; its labels are {known}. "
+                'For a new label, send "new_label": true, or pass --new-labels to `caveat feedback`'
+            )
         return label
 
     def read_new_label(self, given: Any) -> str:

@@ -26,9 +26,11 @@ class TruthSheet:
         reference: str | None,
         truth: str | None,
         depth_scale: float,
+        new_labels: bool = False,
     ) -> None:
         """`model` is what `GET /models/{name}` says. `reference` and `truth` name columns."""
         self._truths = truths = described_truths(model)
+        self._new_labels = new_labels
         targets, several = truths.targets, truths.several
         if truth and several:
             raise CaveatError(f"leave out --truth, and name the columns as the targets: {', '.join(targets)}")
@@ -89,7 +91,7 @@ class TruthSheet:
                     raise self._fault(row, "has a truth and is marked foreign: keep one")
                 yield row, self._key(row) | {"foreign": True}
             elif truth is not None:
-                yield row, self._key(row) | {"truth": self._checked(row, truth)}
+                yield row, self._key(row) | self._checked(row, truth)
             else:
                 self._empty += 1
 
@@ -153,14 +155,15 @@ class TruthSheet:
     def _cell(self, row: Row, column: int | None, read: Callable[[Any], Any]) -> Any:
         return None if column is None else self._table.cell_reader(column, read)(row)
 
-    def _checked(self, row: Row, truth: Any) -> Any:
+    def _checked(self, row: Row, truth: Any) -> dict[str, Any]:
         """What the service would refuse is refused here, before anything is sent."""
+        new = self._new_labels and not self._truths.can_give(truth)
         try:
-            self._truths.read(truth)
+            (self._truths.read_new_label if new else self._truths.read)(truth)
         except InputError as error:
             place = self._table.place(row.number, min(self._columns.values()))
             raise CaveatError(f"{self._table.path}, {place}: {error}") from None
-        return truth
+        return {"truth": truth, "new_label": True} if new else {"truth": truth}
 
     def _fault(self, row: Row, reason: str) -> CaveatError:
         return CaveatError(f"{self._table.path}, row {row.number}: {reason}")

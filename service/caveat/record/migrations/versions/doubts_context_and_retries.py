@@ -40,6 +40,14 @@ def upgrade() -> None:
     op.add_column("caveat_truths", Column("doubt", Text))
     _index("truths", "reviewer", ["reviewer", "model", "arrival"], "reviewer IS NOT NULL")
 
+    # These were answered before `max_missed` had a default, so the audit must not hold them to it.
+    op.execute(
+        text(
+            "UPDATE caveat_answers SET options = :opening || substr(options, 2) "
+            "WHERE audit AND options LIKE :limit AND result LIKE :labels"
+        ).bindparams(opening='{"max_missed":1.0,', limit='%"max_error":%', labels='%"prediction_set":%')
+    )
+
     # SQLite cannot change a primary key in place.
     model = {"model": Text, "version": Text}
     op.execute("CREATE TABLE caveat_old_counts AS SELECT * FROM caveat_counts")
