@@ -1,3 +1,4 @@
+from itertools import product
 from types import SimpleNamespace
 
 import numpy as np
@@ -20,6 +21,14 @@ def few_values(random, count):
     return random.integers(6, size=(count, 4))
 
 
+def some_values(random, count):
+    return random.integers(12, size=(count, 4))
+
+
+def paired_values(random, count):
+    return random.integers(40, size=(count, 2)).repeat(2, axis=1)
+
+
 def examples(rows):
     inputs = [dict(zip("abcd", row, strict=True)) for row in rows.tolist()]
     return Examples(inputs, ["yes" if row["a"] > 1 else "no" for row in inputs], [""] * len(rows))
@@ -29,15 +38,17 @@ def trained_on(rows, tmp_path):
     return SimpleNamespace(further_files={FILE: noting_examples(Job(tmp_path), examples(rows)).known.digests})
 
 
-@pytest.mark.parametrize("count", [60, 1000])
-@pytest.mark.parametrize("draw", [measured, a_third_blank, few_values])
+@pytest.mark.parametrize(
+    ("draw", "count"),
+    [*product([measured, a_third_blank, few_values, some_values], [60, 1000]), (paired_values, 1000)],
+)
 def test_new_rows_that_repeat_training_rows_are_no_leak(draw, count, tmp_path):
     random = np.random.default_rng(0)
     assert not seen_by([trained_on(draw(random, 2000), tmp_path)], examples(draw(random, count))).any()
 
 
 @pytest.mark.parametrize("copies", [1, 4])
-@pytest.mark.parametrize("draw", [measured, a_third_blank])
+@pytest.mark.parametrize("draw", [measured, a_third_blank, some_values])
 def test_the_training_rows_are_a_leak(draw, copies, tmp_path):
     rows = draw(np.random.default_rng(0), 500).repeat(copies, axis=0)
     assert seen_by([trained_on(rows, tmp_path)], examples(rows)).all()

@@ -41,7 +41,7 @@ def segmented(bundle: Bundle, every: Segments | None, values: Integers) -> tuple
 
 def pooling(manifest: Manifest) -> list[str]:
     """What a summary says of the segments."""
-    if not (by := manifest.calibration.by) or manifest.input.kind != "table":
+    if not (by := manifest.calibration.by):
         return []
     (feature,) = (feature for feature in manifest.input.features if feature.name == by.feature)
     pooled = [

@@ -12,6 +12,7 @@ from caveat.cli.data_options import data_options
 from caveat.cli.job_options import EXISTING, by_option, out_option, recorded_command, time_option
 from caveat.cli.options import option_flags
 from caveat.datasets.depth_camera import site_camera
+from caveat.datasets.known import warn_of_seen
 from caveat.datasets.load import DataOptions, without_unexpected_gaps
 from caveat.engine.predictor import Predictor
 from caveat.errors import CaveatError
@@ -68,6 +69,7 @@ def calibrate(
     limits_for(manifest.task, manifest.labels, read_options(dict(defaults)))
     segments_by(manifest, by)
     examples = without_unexpected_gaps(load_labelled(data, manifest, options), manifest)
+    warn_of_seen(old, examples, data)
     if manifest.camera or options.field_of_view:
         camera = site_camera(manifest.camera, examples)
         old = replace(old, manifest=manifest.model_copy(update={"camera": camera}))

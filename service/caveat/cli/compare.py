@@ -13,6 +13,7 @@ from caveat.cli.job_options import EXISTING
 from caveat.cli.options import option_flags
 from caveat.cli.record import record_option, since_option
 from caveat.cli.recorded import name_option, recorded_examples, require_one_source
+from caveat.datasets.known import warn_of_seen
 from caveat.datasets.load import DataOptions
 from caveat.engine.predictor import Predictor
 from caveat.errors import CaveatError
@@ -61,6 +62,8 @@ def compare(
         ours, theirs = (found.examples for found in recorded_examples(location, recorded, judged, since))
     else:
         ours, theirs = (load_labelled(data, each.manifest, options) for each in (one, other))
+        warn_of_seen(one.bundle, ours, data)
+        warn_of_seen(other.bundle, theirs, data)
         if list(ours.names) != list(theirs.names):
             raise CaveatError(f"the two models do not read the same examples from {data}")
     assessments = assess(one, ours, **asked), assess(other, theirs, **asked)

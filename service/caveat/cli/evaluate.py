@@ -13,6 +13,7 @@ from caveat.cli.job_options import EXISTING, by_option, time_option
 from caveat.cli.options import option_flags
 from caveat.cli.record import record_option, since_option
 from caveat.cli.recorded import name_option, recorded_examples, require_one_source
+from caveat.datasets.known import warn_of_seen
 from caveat.datasets.load import DataOptions
 from caveat.engine.predictor import Predictor
 from caveat.errors import CaveatError
@@ -80,6 +81,7 @@ def evaluate(
         examples, foreign, outside = found.examples, found.foreign, found.outside
     else:
         examples = load_labelled(data, bundle.manifest, options)
+        warn_of_seen(bundle, examples, data)
     short = len({path.resolve().name for path in ood}) == len(set(ood))
     unfamiliar = {
         printable(path.resolve().name if short else str(path)): load_unlabelled(

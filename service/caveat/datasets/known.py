@@ -19,8 +19,8 @@ FILE = "examples.digests"
 """In a bundle: 8 bytes for each example."""
 _FEWEST_NEW = 60
 _NOTICEABLE, _COMMONER = 0.02, 3
-# How many training rows chance must be expected to make equal to an example. Columns that go together raise it.
-_BY_CHANCE = 0.01
+# How many training rows chance is expected to make equal to an example.
+_NEVER_BY_CHANCE, _SELDOM_BY_CHANCE = 0.01, 0.3
 
 
 def noting_examples(job: Job, examples: Examples) -> Job:
@@ -67,31 +67,33 @@ def _seen(examples: Examples, digests: Array, listed: Array) -> Flags:
     """An example that new data would repeat proves no leak. Of those, the same share counts as of the rest."""
     if not (equal := np.isin(digests, listed)).any():
         return equal
-    recurring = _recurring(examples, digests, len(listed))
+    expected = _by_chance(examples, digests, len(listed))
+    seldom = expected < _SELDOM_BY_CHANCE
+    beyond_chance = equal[seldom].sum() > _COMMONER * (expected[seldom].sum() + 1)
+    recurring = ~seldom if beyond_chance else expected >= _NEVER_BY_CHANCE
     seen, doubtful = equal & ~recurring, np.flatnonzero(equal & recurring)
     share = seen.sum() / max(1, (~recurring).sum())
     seen[np.random.default_rng(0).permutation(doubtful)[: int(share * len(doubtful))]] = True
     return seen
 
 
-def _recurring(examples: Examples, digests: Array, trained: int) -> Flags:
-    """Those that are far commoner than the others, or whose values are so common that chance repeats them."""
+def _by_chance(examples: Examples, digests: Array, trained: int) -> Array:
+    """How many training rows would equal each example if it were new. 1 for one far commoner than the rest."""
     if not isinstance(examples.inputs[0], dict):
-        return np.zeros(len(digests), bool)
+        return np.zeros(len(digests))
     _, kinds, sizes = np.unique(digests, return_inverse=True, return_counts=True)
     groups = np.arange(len(kinds)) if examples.groups is None else examples.groups
     cases = np.bincount(np.unique(np.c_[kinds, groups], axis=0)[:, 0])
     usual = np.median(cases)
-    columns = zip(
-        *([*row.values(), repr(truth)] for row, truth in zip(examples.inputs, examples.truths, strict=True)),
-        strict=True,
-    )
     chance = np.ones(len(kinds))
-    for column in map(codes, columns):
+    for column in map(codes, zip(*(row.values() for row in examples.inputs), strict=True)):
         # Among the other rows, since a copy would vouch for itself.
         chance *= (np.bincount(column)[column] - sizes[kinds]) / len(kinds)
-    few_values = trained < _FEWEST_NEW and usual >= _COMMONER
-    return (cases[kinds] >= _COMMONER * usual) | (chance * trained >= _BY_CHANCE) | few_values
+    common = (cases[kinds] >= _COMMONER * usual) | (trained < _FEWEST_NEW and usual >= _COMMONER)
+    # Columns that go together make more rows equal than that. The examples' own repeats show how many.
+    repeats = np.maximum(cases[kinds] / usual - 1, 0)[~common].sum()
+    by_repeats = (repeats - 3 * np.sqrt(repeats)) / len(kinds) ** 2 * (chance > 0)
+    return np.where(common, 1, np.maximum(chance, by_repeats) * trained)
 
 
 def _listed(bundle: Bundle) -> Array:

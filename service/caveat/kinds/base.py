@@ -41,6 +41,7 @@ class InputKind(ABC, Generic[Schema]):
             self.name: self.name
         }
         """The keys of an input in a request, each with its type."""
+        self.text_fields = [name for name, own in self.fields.items() if own == "text"]
 
     @abstractmethod
     def example(self) -> dict[str, Any]:

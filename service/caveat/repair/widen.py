@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from caveat.bundle import Bundle
-from caveat.bundle.schema import DateFeature, TableInput
+from caveat.bundle.schema import DateFeature
 from caveat.calibration.timeline import Timeline
 from caveat.datasets.depth_camera import with_lenses_of
 from caveat.datasets.examples import Examples
@@ -49,8 +49,7 @@ def _clock(predictor: Predictor, examples: Examples) -> str | None:
 
     No number is taken for one: a sensor that creeps upwards is just what the score should notice.
     """
-    if not isinstance(schema := predictor.manifest.input, TableInput):
-        return None
+    schema = predictor.manifest.input
     skipped = {column for part in predictor.ood_score.parts for column in part.ignored}
     for feature, columns in zip(schema.features, feature_columns(schema), strict=True):
         if isinstance(feature, DateFeature) and columns.start not in skipped:

@@ -16,6 +16,7 @@ from caveat.bundle.manifest import Target
 from caveat.bundle.schema import ImageInput
 from caveat.evaluation import Assessment
 from caveat.inputs import ImageEncoder
+from caveat.kinds import kind_of
 from caveat.tasks.depth import resample
 from caveat.tasks.results import ClassificationResult
 from caveat.wording import MOST_ROWS, amount, number, percent
@@ -58,12 +59,14 @@ def worst_cases(assessment: Assessment) -> list[Case]:
     )
     results = predictor.predict(examples.inputs, assessment.options)
     span = getattr(predictor.manifest.input, "sixteen_bit_range", None)
-    kind, targets = predictor.manifest.input.kind, predictor.manifest.targets
+    kind, targets = kind_of(predictor.manifest.input), predictor.manifest.targets
     return [
         Case(
             name,
-            _uri(_photo(given, _THUMBNAIL_SIDE, span)) if kind == "image" else None,
-            _opening(given["text"]) if kind == "text" else None,
+            _uri(_photo(given, _THUMBNAIL_SIDE, span)) if kind.in_own_files else None,
+            _opening(" | ".join(given[name] or "" for name in kind.text_fields))
+            if kind.text_fields
+            else None,
             _cells(truth, result, targets),
         )
         for name, given, truth, result in zip(
