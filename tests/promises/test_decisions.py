@@ -10,7 +10,10 @@ import pytest
 from click.testing import CliRunner
 
 import caveat
+from caveat.bundle.manifest import ModelSpec
 from caveat.cli import caveat as command_line
+from caveat.promises.rules import LabelRule
+from caveat.tasks import task_for
 from tests import sites, tiny
 from tests.serving import serving
 
@@ -76,6 +79,62 @@ def test_the_client_scoring_and_evaluation_decide_as_the_model_does(bundles, url
     expected = {"share": len(mistakes) / 60, "error": np.mean(mistakes)}
     assert figures["accepted"][str(asked["max_error"])] == pytest.approx(expected, rel=1e-5)
     assert {"0.01", "0.02", "0.05", "0.1"} <= figures["accepted"].keys()
+
+
+def test_limits_by_label_decide_alike_by_every_way_in(bundles, url, tmp_path):
+    asked = {"max_missed": {"box": 0.05}, "max_error": {"row": 0.15}}
+    flags = ["--max-missed", "BOX=0.05", "--max-error", "row=0.15"]
+    examples, model = tiny.examples("shapes", 300, seed=7), caveat.load(bundles / "shapes")
+    local = [result.verdict for result in model.predict(examples.inputs, **asked)]
+    assert local != [result.verdict for result in model.predict(examples.inputs)]
+    with caveat.Client(url) as client:
+        assert [result.verdict for result in client.predict("shapes", examples.inputs, **asked)] == local
+    query = {name: json.dumps(limits) for name, limits in asked.items()}
+    response = httpx.post(
+        f"{url}/predict/shapes", content=tiny.image_file(examples.inputs[0]), params=query
+    ).json()
+    assert asked.items() <= response.items()
+
+    data = sites.save("shapes", examples, tmp_path / "data")
+    for where in ([bundles / "shapes"], ["shapes", "--url", url]):
+        scored = [json.loads(line)["verdict"] for line in run("predict", *where, data, *flags).splitlines()]
+        assert sorted(scored) == sorted(local)
+    figures = json.loads(run("evaluate", bundles / "shapes", data, "--json", *flags))
+    boxes = [verdict for verdict, truth in zip(local, examples.truths, strict=True) if truth == "box"]
+    assert figures["label_shares"]["box"]["to_person"] == pytest.approx(
+        1 - boxes.count("accept") / len(boxes), abs=1e-5
+    )
+    assert figures["label_shares"]["box"] == pytest.approx(response["label_shares"]["box"], abs=0.12)
+    assert figures["missed_holds"] and figures["accepted_error_holds"]
+
+    assert "to a person" in run("calibrate", bundles / "shapes", data, "--out", tmp_path / "new", *flags)
+    new = caveat.load(tmp_path / "new")
+    assert new.predict(examples.inputs) == new.predict(examples.inputs, **asked)
+    mixed = CliRunner().invoke(
+        command_line, ["evaluate", str(bundles / "shapes"), str(data), *flags, "--max-error=0.1"]
+    )
+    assert "either one number or LABEL=N" in mixed.stderr
+
+
+def test_a_photo_is_accepted_by_its_mean_error(bundles):
+    examples = tiny.examples("depth", 150, seed=8)
+    results = caveat.load(bundles / "depth").predict(
+        examples.inputs, max_error=0.2, tolerance="9%", map_size="input"
+    )
+    errors = np.array(
+        [np.mean(abs(r.prediction - t) / t) for r, t in zip(results, examples.truths, strict=True)]
+    )
+    accepted = np.array([result.verdict == "accept" for result in results])
+    assert accepted.mean() > 0.5 and np.mean(errors[accepted] > 0.09) <= 0.2
+    with pytest.raises(caveat.InputError, match="no level at all"):
+        caveat.load(bundles / "depth").predict(examples.inputs[:1], max_error=0.2, tolerance="1%")
+
+
+def test_a_label_is_predicted_by_its_evidence_where_probabilities_round_to_the_same():
+    spec = ModelSpec(task="classification", method="", input=tiny._TABLE, labels=["a", "b"])
+    forecast = task_for(spec).forecast(task_for(spec).opinion(np.array([[-39.0, -38.0]])))
+    assert forecast.probabilities.tolist() == [[0.5, 0.5]]
+    assert LabelRule().predictions(forecast) == LabelRule(np.ones(2)).predictions(forecast) == [1]
 
 
 def test_v2_takes_the_options_and_gives_the_reasons(bundles, url):
