@@ -22,7 +22,7 @@ from caveat.bundle.schema import (
     TableInput,
 )
 from caveat.calibration.calibrate import calibration, calibration_answers
-from caveat.calibration.fit_ood import Mahalanobis, Neighbours, Vacuity, fit_ood
+from caveat.calibration.fit_ood import Mahalanobis, Neighbours, Range, Vacuity, fit_ood
 from caveat.datasets.examples import Examples
 from caveat.engine.network import Network
 from caveat.heads.niw import raw_width
@@ -99,7 +99,7 @@ def build(name, folder, seed=0):
     graph = _depth_graph(random) if name == "depth" else _dense_graph(spec, train, random)
     network = Network(spec, graph, threads=1)
     parts = [Vacuity(), Mahalanobis("features")] + (
-        [Neighbours("input")] if spec.input.kind == "table" else []
+        [Neighbours("input"), Range(spec.input)] if spec.input.kind == "table" else []
     )
     ood_score = fit_ood(network, parts, train, validation)
     promises, arrays = calibration(

@@ -144,8 +144,9 @@ def test_where_new_categories_keep_coming_they_are_not_false_alarms(bundles):
         )
 
     new = calibrated(bundles / "regression", batches(0)).bundle
-    assert judged(new, batches(1))["false_alarms"] <= 0.05
-    assert "nothing can be flagged" in cautions(new, batches(0))[0]
+    assert judged(new, batches(1))["false_alarms"] <= 0.1
+    assert sites.predictor(new).predict([tiny.ROW | {"x": 1e12}])[0].ood
+    assert "new categories are usual" in cautions(new, batches(0))[0]
 
 
 def test_a_class_too_rare_at_the_site_is_named(bundles):

@@ -22,7 +22,7 @@ def shares(by_distance, count, confidence):
     bands = band_of(fresh.truths)
     for _ in range(20):
         thresholds = (
-            fitter_of(photos(random, count), by_distance=by_distance)
+            fitter_of(photos(random, count), by_distance=by_distance, leaning_bands=True)
             .promises[Coverage]
             .thresholds(confidence)
         )
@@ -39,6 +39,21 @@ def test_every_distance_is_covered_where_one_threshold_fails_the_nearest(confide
     found = shares(True, 150, confidence)
     assert found.min() > confidence - 0.01
     assert found[0] < confidence + 0.04
+
+
+def test_with_few_photos_a_band_of_one_odd_room_does_not_widen_every_interval():
+    answers = photos(np.random.default_rng(0), 40)
+    answers.truths[:10, :16] = np.log(7)
+    answers.forecast.location[:10, :16] = np.log(7) + np.linspace(-1.5, 0, 16)
+
+    def upper_over_lower(**calibration):
+        lower, upper = answers.forecast.bounds(
+            fitter_of(answers, **calibration).promises[Coverage].thresholds(0.9)
+        )
+        return np.exp(np.median(upper - lower))
+
+    assert upper_over_lower(by_distance=True) > 2 * upper_over_lower()
+    assert upper_over_lower(by_distance=True, leaning_bands=True) < 1.25 * upper_over_lower()
 
 
 def test_with_few_photos_the_promise_still_holds_over_all_pixels():

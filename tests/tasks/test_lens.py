@@ -193,3 +193,20 @@ def test_calibrating_makes_the_sites_camera_the_bundles_own(
     np.testing.assert_allclose(own.prediction, 2 * before.prediction, rtol=0.03)
     np.testing.assert_allclose(other.prediction, before.prediction, rtol=0.03)
     assert other.ood is not knew_its_camera
+
+
+def test_a_photo_with_no_angle_gets_an_interval_that_allows_for_another_lens(folder, tmp_path):
+    own, zoomed = (rooms.write_rooms(tmp_path / str(units), 100, per_metre=units) for units in (1000, 1200))
+
+    def coverage(bundle, data, *flags):
+        return json.loads(run(evaluate, bundle, data, "--json", *flags))["coverage"]
+
+    run(calibrate, folder, own, "--field-of-view", 60, "--out", tmp_path / "told")
+    assert coverage(folder, zoomed) < 0.5
+    assert 0.87 < coverage(tmp_path / "told", zoomed) < 0.97
+    assert 0.87 < coverage(tmp_path / "told", own, "--field-of-view", 60) < 0.94
+
+    # Photos with no angle have now been measured, so they need no allowance.
+    run(calibrate, tmp_path / "told", own, "--out", tmp_path / "untold")
+    for flags in ([], ["--field-of-view", 60]):
+        assert 0.87 < coverage(tmp_path / "untold", own, *flags) < 0.94

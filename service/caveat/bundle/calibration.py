@@ -17,7 +17,10 @@ from caveat.heads.forecast import Forecast, Labels, Numbers, Pixels
 
 @dataclass(frozen=True)
 class PartArrays:
-    """What one distance of the OOD score measures against: (M, R) points, and an (F, R) whitening."""
+    """What one distance of the OOD score measures against: (M, R) points, and an (F, R) whitening.
+
+    A range keeps its three rows as the points.
+    """
 
     references: Floats
     whitening: Floats | None = None
@@ -45,7 +48,7 @@ class CalibrationArrays:
         parts = {
             at: _part(named, at, part)
             for at, part in enumerate(manifest.calibration.ood_parts)
-            if part.kind == "distance"
+            if part.kind != "vacuity"
         }
         return cls(_answers(named, manifest), parts)
 
@@ -89,6 +92,8 @@ def _answers(named: dict[str, Array], manifest: Manifest) -> LabelledAnswers:
 def _part(named: dict[str, Array], at: int, part: OodPart) -> PartArrays:
     references = checked_numbers(named, f"references_{at}", None, None)
     whitening = checked_numbers(named, f"whitening_{at}", None, None) if f"whitening_{at}" in named else None
+    if part.kind == "range" and (len(references) != 3 or whitening is not None):
+        raise ValueError(f'"references_{at}" must hold the least values, the greatest and the zeros')
     if len(references) < part.neighbours:
         raise ValueError(f'"references_{at}" has fewer than {part.neighbours} points')
     if max(part.ignored, default=0) >= references.shape[1]:

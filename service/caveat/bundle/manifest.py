@@ -46,6 +46,9 @@ class Camera(Frozen):
     reference: Angle = Field(description="At which the network's depths need no factor")
     narrowest: Angle
     widest: Angle
+    unknown_lens_scale: float = Field(
+        0, ge=0, le=1, description="Added to each pixel's scale, in log metres, where the lens is not given"
+    )
 
 
 class Defaults(Frozen):
@@ -124,9 +127,10 @@ class OodPart(Frozen):
     """One term of the OOD score: weight · softplus((value − centre)/spread).
 
     The value is vacuity's log odds, or a distance measured on `source`: `input`, or an output of the graph.
+    For a `range` it is how far the input's numbers lie beyond those that were seen, which is a cause by itself.
     """
 
-    kind: Literal["vacuity", "distance"]
+    kind: Literal["vacuity", "distance", "range"]
     source: str = ""
     neighbours: PositiveInt = 1
     unit_length: bool = False
@@ -162,6 +166,7 @@ class CalibrationSpec(Frozen):
         False,
         description="Whether only the examples' scores are real, which supports no limit on accepted answers",
     )
+    ood_ranking: Literal["plain", "stratified"] = Field("plain", description="How a score becomes a p-value")
     by: Segments | None = None
     repaired_from: str | None = Field(None, description="The version that `caveat repair` made this one from")
     miss_factor: float = Field(
@@ -171,6 +176,9 @@ class CalibrationSpec(Frozen):
         description="Intervals and sets aim at this part of the misses that a confidence allows",
     )
     by_distance: bool = Field(False, description="Whether each band of true depth is calibrated apart")
+    leaning_bands: bool = Field(
+        False, description="Whether a band of few photos leans on the common threshold"
+    )
 
     @property
     def segment_count(self) -> int:

@@ -5,10 +5,13 @@ import numpy as np
 from caveat.arrays import Floats, Integers
 from caveat.bundle.calibration import PartArrays
 from caveat.bundle.manifest import OodPart
+from caveat.bundle.schema import TableInput
 from caveat.calibration.fit_ood import standardised
 from caveat.calibration.site import Site
 from caveat.datasets.folds import folds
+from caveat.engine.runtime import INPUT
 from caveat.ood.distances import project
+from caveat.ood.ranges import Ranges
 from caveat.ood.score import OodScore
 
 # A distance keeps no more examples than this, the newest first, so repeated calibration stays as quick.
@@ -19,6 +22,7 @@ _ROUNDS = 3
 
 def adapt_ood(old: OodScore, site: Site, rows: Integers) -> OodScore:
     """Fitted on `rows`, which must then not be ranked."""
+    old = _with_ranges(old, site)
     # A part is scaled on values for examples that it was not fitted to.
     groups = site.groups if len(np.unique(site.groups[rows])) > 1 else np.arange(len(site.groups))
     values = [
@@ -33,16 +37,29 @@ def adapt_ood(old: OodScore, site: Site, rows: Integers) -> OodScore:
     return OodScore(parts, _moved(old, site, rows))
 
 
+def _with_ranges(old: OodScore, site: Site) -> OodScore:
+    """A table model of format 1 or 2 has none yet."""
+    if not isinstance(site.schema, TableInput) or any(part.kind == "range" for part in old.parts):
+        return old
+    ignored = tuple(sorted({at for part in old.parts if part.source == INPUT for at in part.ignored}))
+    part = OodPart(kind="range", source=INPUT, ignored=ignored)
+    return OodScore(
+        [*old.parts, part], old.arrays | {len(old.parts): PartArrays(Ranges.of(site.schema).stored)}
+    )
+
+
 def _moved(old: OodScore, site: Site, rows: Integers) -> dict[int, PartArrays]:
     return {
-        at: _moved_part(old.parts[at], arrays, site.sources[old.parts[at].source][rows])
+        at: _moved_part(old.parts[at], arrays, site.sources[old.parts[at].source][rows], site.groups[rows])
         if len(rows)
         else arrays
         for at, arrays in old.arrays.items()
     }
 
 
-def _moved_part(part: OodPart, old: PartArrays, features: Floats) -> PartArrays:
+def _moved_part(part: OodPart, old: PartArrays, features: Floats, groups: Integers) -> PartArrays:
+    if part.kind == "range":
+        return PartArrays(Ranges(*old.references).widened(features, groups).stored)
     points = project(features, old.whitening, part.unit_length)
     if old.whitening is None or part.neighbours > 1:
         references = np.vstack([points, old.references])[: max(MOST_REFERENCES, len(old.references))]

@@ -37,6 +37,8 @@ def calibration(
         score="one-minus-probability" if labelled else by_width,
         coverage=coverage if labelled else "overall",
         ood_parts=ood_score.parts,
+        ood_ranking="stratified",
         by_distance=isinstance(answers.forecast, Pixels),
+        leaning_bands=isinstance(answers.forecast, Pixels),
     )
     return spec, CalibrationArrays(answers, ood_score.arrays)

@@ -6,15 +6,16 @@ from typing import Self
 
 import numpy as np
 
-from caveat.arrays import Flags, Floats, Integers
+from caveat.arrays import Floats, Integers
 from caveat.bundle.answers import LabelledAnswers
 from caveat.bundle.manifest import OodPart
 from caveat.calibration.fit_ood import PartRecipe, fit_distances, fit_ood
+from caveat.calibration.lone_values import LoneValues
 from caveat.datasets.examples import Examples
 from caveat.datasets.splits import Split
 from caveat.engine.network import Network
 from caveat.evaluation.observe import labelled_answers, observe
-from caveat.ood.score import HIGHEST_SCORE, OodScore
+from caveat.ood.score import OodScore
 
 
 @dataclass(frozen=True)
@@ -33,11 +34,10 @@ class OutOfFold:
         folds: Sequence[Split],
         recipes: Sequence[PartRecipe],
         examples: Examples,
-        unseen: Flags,
+        lone: LoneValues | None,
         seed: int,
         familiar_examples: int = 2048,
     ) -> Self:
-        """`unseen` marks the examples with a value that no other has, which a model without them would flag."""
 
         def familiar(*rows: Integers) -> Examples:
             return examples.take(
@@ -60,7 +60,8 @@ class OutOfFold:
                 answers.append(labelled_answers(network, chunk, seen, score(seen)))
                 vacuity.append(seen.vacuity)
         rows, joined = np.concatenate([fold.calibration for fold in folds]), LabelledAnswers.join(answers)
-        joined.ood_scores[unseen[rows]] = HIGHEST_SCORE
+        if lone is not None:
+            joined.ood_scores = lone[rows].raised(joined.ood_scores)
         joined.groups = rows if examples.groups is None else examples.groups[rows]
         score = OodScore(parts, fit_distances(served, recipes, familiar(rows)).arrays)
         return cls(score, examples.take(rows), joined, np.concatenate(vacuity))

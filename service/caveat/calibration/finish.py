@@ -17,8 +17,10 @@ from caveat.bundle.manifest import Manifest, ModelSpec
 from caveat.calibration.calibrate import calibration, calibration_answers
 from caveat.calibration.cross_fit import OutOfFold
 from caveat.calibration.fit_ood import PartRecipe, fit_ood
+from caveat.calibration.lone_values import usual_new_categories
 from caveat.calibration.segments import pooling, segmented
 from caveat.calibration.summary import accepts_nothing
+from caveat.calibration.unknown_lens import with_allowance, without_allowance
 from caveat.datasets import known
 from caveat.datasets.examples import Examples
 from caveat.datasets.segments import find_segments, segments_by
@@ -100,12 +102,13 @@ def calibrated_bundle(
     files: dict[str, bytes] | None = None,
 ) -> Bundle:
     """`answers` are to `examples`, from networks that had not seen them."""
+    answers = without_allowance(answers, spec.camera, examples)
     calibrated, arrays = calibration(answers, ood_score, job.coverage_for(len(spec.labels)))
     manifest = Manifest(**dict(spec), calibration=calibrated, defaults=job.defaults, origin=job.origin)
     every = segments_by(manifest, job.by)
     files = (files or {}) | ({known.FILE: job.known.digests} if job.known else {})
     bundle = Bundle(manifest, graph, arrays, name=job.out.resolve().name, further_files=files)
-    return segmented(bundle, every, find_segments(spec, every, examples))[0]
+    return with_allowance(segmented(bundle, every, find_segments(spec, every, examples))[0], examples)
 
 
 def measure_and_publish(
@@ -115,7 +118,7 @@ def measure_and_publish(
     heading: str = "On data that neither trained nor calibrated the model:",
 ) -> Bundle:
     predictor, summary = Predictor(bundle, "cpu"), ""
-    for caution in accepts_nothing(predictor):
+    for caution in [*usual_new_categories(bundle), *accepts_nothing(predictor)]:
         warn(caution)
     try:
         assessment = judge(predictor)

@@ -8,10 +8,13 @@ import numpy as np
 from caveat.arrays import Floats, Integers
 from caveat.bundle.calibration import PartArrays
 from caveat.bundle.manifest import OodPart
+from caveat.bundle.schema import TableInput
 from caveat.datasets.examples import Examples
 from caveat.engine.network import Network
+from caveat.engine.runtime import INPUT
 from caveat.evaluation.observe import observe
 from caveat.ood.distances import project
+from caveat.ood.ranges import Ranges
 from caveat.ood.score import OodScore, standardisation
 
 
@@ -78,7 +81,20 @@ class Length:
         return OodPart(kind="distance", source=self.source), PartArrays(origin)
 
 
-PartRecipe = Vacuity | Mahalanobis | Neighbours | Length
+@dataclass(frozen=True)
+class Range:
+    """How far a row's numbers lie beyond the ranges in its schema."""
+
+    schema: TableInput
+    ignored: tuple[int, ...] = ()
+    source: str = INPUT
+
+    def fit(self, features: Floats, classes: Integers) -> tuple[OodPart, PartArrays]:
+        part = OodPart(kind="range", source=self.source, ignored=self.ignored)
+        return part, PartArrays(Ranges.of(self.schema).stored)
+
+
+PartRecipe = Vacuity | Mahalanobis | Neighbours | Length | Range
 
 
 def fit_ood(

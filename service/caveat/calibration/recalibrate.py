@@ -9,15 +9,15 @@ import numpy as np
 from caveat.arrays import Floats, Integers
 from caveat.bundle import Bundle
 from caveat.bundle.answers import LabelledAnswers
-from caveat.bundle.manifest import FORMAT_VERSION, Defaults, Manifest
+from caveat.bundle.manifest import FORMAT_VERSION, Defaults
 from caveat.bundle.manifest import Coverage as CoverageScope
-from caveat.bundle.schema import CategoryFeature, TableInput
 from caveat.calibration.adapt_ood import MOST_REFERENCES, adapt_ood
 from caveat.calibration.bias import bias, corrected, errors_of, expected_bias, with_limits_met
 from caveat.calibration.calibrate import STORED_PIXELS, calibration
 from caveat.calibration.segments import segmented
-from caveat.calibration.site import Site
+from caveat.calibration.site import Site, with_categories
 from caveat.calibration.timeline import Timeline
+from caveat.calibration.unknown_lens import with_allowance, without_allowance
 from caveat.datasets.examples import Examples
 from caveat.datasets.folds import folds, portion
 from caveat.datasets.segments import find_segments, segments_by
@@ -79,7 +79,9 @@ def recalibrate(
 
     observed = site.answers
     start = timeline.timeless(predictor.ood_score) if timeline else predictor.ood_score
-    targets, answers = with_limits_met(old.manifest.targets, observed)
+    targets, answers = with_limits_met(
+        old.manifest.targets, without_allowance(observed, old.manifest.camera, examples)
+    )
     site = replace(site, answers=answers)
     base = replace(old, manifest=old.manifest.model_copy(update={"targets": targets}))
 
@@ -103,10 +105,13 @@ def recalibrate(
     after = _figures(evaluator, defaults, out_of_fold)
 
     new, _, shift = _calibrated(base, start, site, everyone, defaults, coverage, miss_factor)
-    new, _ = segmented(new, every, values)
+    new = with_allowance(segmented(new, every, values)[0], examples)
     categories = site.new_categories()
+    schema = with_categories(new.manifest.input, categories)
     new = replace(
-        new, manifest=_with_categories(new.manifest, categories), metrics=after | {"cross_validated": True}
+        new,
+        manifest=new.manifest.model_copy(update={"input": schema}),
+        metrics=after | {"cross_validated": True},
     )
     before = figures_before(predictor, examples.take(judged), defaults, observed[judged])
     return Recalibration(new, before, shift, categories, out_of_fold, timeline)
@@ -177,19 +182,6 @@ def _divided(rows: Integers, groups: Integers, defaults: Defaults) -> tuple[Inte
 
 def _figures(evaluator: Evaluator, defaults: Defaults, found: Evaluated) -> dict[str, Any]:
     return rounded({"examples": len(found.answers), **dict(defaults), **evaluator.headline(found)})
-
-
-def _with_categories(manifest: Manifest, categories: dict[str, tuple[str, ...]]) -> Manifest:
-    """A rare category has no column of its own, so the graph's input stays as it was."""
-    if not isinstance(manifest.input, TableInput):
-        return manifest
-    features = tuple(
-        feature.model_copy(update={"rare": feature.rare + categories.get(feature.name, ())})
-        if isinstance(feature, CategoryFeature)
-        else feature
-        for feature in manifest.input.features
-    )
-    return manifest.model_copy(update={"input": manifest.input.model_copy(update={"features": features})})
 
 
 def fewest_examples(defaults: Defaults) -> int:

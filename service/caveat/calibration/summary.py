@@ -5,17 +5,16 @@ import math
 import numpy as np
 
 from caveat.bundle import Bundle
+from caveat.calibration.lone_values import usual_new_categories
 from caveat.calibration.recalibrate import FOLDS, Recalibration
 from caveat.calibration.segments import pooling
 from caveat.datasets.examples import Examples
 from caveat.engine.predictor import Predictor
-from caveat.ood.score import HIGHEST_SCORE
 from caveat.progress import some
 from caveat.promises import Promises
 from caveat.promises.conformal import examples_needed
 from caveat.promises.coverage import Coverage
-from caveat.promises.false_alarms import p_values
-from caveat.wording import amount, asked, automation, figure_rows, page, percent, printable
+from caveat.wording import amount, asked, automation, figure_rows, page, printable
 
 
 def summary(done: Recalibration) -> str:
@@ -83,14 +82,7 @@ def cautions(bundle: Bundle, examples: Examples) -> list[str]:
             f"the examples form only {count} groups, so on new groups both promises are approximate and false "
             f"alarms can be above {asked(rate)}. {enough} groups or more are better, even with fewer examples each"
         )
-    scores = promises.answers.ood_scores[~np.isnan(promises.answers.ood_scores)]
-    if p_values(np.sort(scores), np.array([HIGHEST_SCORE]))[0] > rate:
-        strangest = float((scores == HIGHEST_SCORE).mean())
-        said.append(
-            f"{percent(strangest)} of the examples hold a category that is in "
-            f"no other, so new categories are usual here and nothing can be flagged at {asked(rate)}. "
-            "Add data, raise --false-alarm-rate, or train again without that column"
-        )
+    said += usual_new_categories(bundle)
     return [printable(caution) for caution in said]
 
 

@@ -73,7 +73,7 @@ class Timeline:
             if (part.source == "input" and score.arrays[at].whitening is None)
             or (part.source == "outside" and not outside_moves)
         ]
-        if not kept:
+        if all(part.kind == "range" for part, _ in kept):
             raise CaveatError(
                 "--time needs a model whose OOD score has a distance between rows: train it again"
             )

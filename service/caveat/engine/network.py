@@ -3,12 +3,14 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import compress
 from typing import Any
 
 import numpy as np
 
 from caveat.arrays import Array
 from caveat.bundle.manifest import ModelSpec, Tensors
+from caveat.bundle.ood_causes import surprise
 from caveat.engine.runtime import INPUT, Device, Runtime
 from caveat.errors import BundleError
 from caveat.inputs import MAX_PIXELS, Batch, encoder_for
@@ -36,6 +38,7 @@ class Network:
         files: Mapping[str, bytes] | None = None,
     ) -> None:
         self.task, self.raw = task_for(spec), spec.tensors.raw
+        self._surprise = surprise(spec.input.features)
         self.encoder = encoder_for(spec.input, max_pixels, files)
         self.runtime = Runtime(
             graph, self.encoder.layouts, device, threads, spec.tensors.input, spec.tensors.alone
@@ -56,7 +59,7 @@ class Network:
         return self.interpret(batch, self.runtime.run(batch.arrays))
 
     def interpret(self, batch: Batch, outputs: dict[str, Array]) -> Observation:
-        tensors, always_ood = {INPUT: batch.tensor[:, : self.encoder.width]}, np.array(batch.unseen)
+        tensors, always_ood = {INPUT: batch.tensor[:, : self.encoder.width]}, np.zeros(len(batch), bool)
         for name, output in outputs.items():
             finite = np.isfinite(output)
             if not finite.all():
@@ -65,4 +68,9 @@ class Network:
             tensors[name] = output
         opinion = self.task.opinion_of(tensors[self.raw], batch.sizes)
         always_ood |= self.task.out_of_reach(opinion)
-        return Observation(tensors, self.task.vacuity(opinion), always_ood, opinion)
+        unseen = np.zeros(len(batch))
+        for at, values in compress(enumerate(batch.unseen_values), batch.unseen_values):
+            unseen[at] = max(
+                1 if value.kind == "missing" else self._surprise[value.feature] for value in values
+            )
+        return Observation(tensors, self.task.vacuity(opinion), always_ood, unseen, opinion)

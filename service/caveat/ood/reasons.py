@@ -6,7 +6,7 @@ from itertools import compress
 
 import numpy as np
 
-from caveat.arrays import Floats
+from caveat.arrays import Flags, Floats
 from caveat.bundle.schema import Feature, TableInput
 from caveat.inputs.batch import UnseenValue
 from caveat.inputs.columns import feature_columns
@@ -18,6 +18,8 @@ _BELOW, _ABOVE, _MISSING, _COMBINATION = range(1, 5)
 _MOST_IN_COMBINATION = 3
 # A feature is part of a combination where it holds this share of the squared distance.
 _NOTABLE = 0.15
+# In spreads above the centre: the distance that 99% of familiar rows stay within.
+_USUAL = math.log(99)
 _UNSEEN = {
     "new_category": "a category that training never saw",
     "missing": "missing, as it never was in training",
@@ -25,18 +27,20 @@ _UNSEEN = {
 
 
 class Reasons:
-    """Weighs each feature by its part in the distance to the nearest training row that the bundle keeps."""
+    """Names the values that are out of range, then those never seen, then those that suit no training row."""
 
     def __init__(self, schema: TableInput, score: OodScore) -> None:
         self._features, self._columns = schema.features, feature_columns(schema)
         self._starts = np.array([columns.start for columns in self._columns])
         kept = [
-            a.references
-            for at, a in score.arrays.items()
-            if score.parts[at].source == "input" and a.whitening is None
+            (part, score.arrays[at].references)
+            for at, part in enumerate(score.parts)
+            if (part.kind, part.source) == ("distance", "input") and score.arrays[at].whitening is None
         ]
         # With no rows to go by, the average one stands in.
-        self._rows = kept[0].astype(np.float32) if kept else np.zeros((1, self._columns[-1].stop), np.float32)
+        self._rows = (kept[0][1] if kept else np.zeros((1, self._columns[-1].stop))).astype(np.float32)
+        self._usual = (kept[0][0].centre + _USUAL * kept[0][0].spread) ** 2 if kept else 0.0
+        self._released = not any(part.kind == "range" for part in score.parts)
         # A column that adds no distance, such as one that moves with time, is never a reason.
         self._counts = np.ones(self._rows.shape[1], np.float32)
         self._counts[
@@ -44,7 +48,8 @@ class Reasons:
         ] = 0
         self._rows *= self._counts
         self._across = np.ascontiguousarray(self._rows.T)
-        self._half_norms = np.square(self._rows).sum(axis=1) / 2
+        self._norms = np.add.reduceat(np.square(self._across), self._starts)
+        self._widths = [columns.stop - columns.start for columns in self._columns]
         ranges = np.array(list(map(self._range, self._features, self._starts)))
         self._lowest, self._highest = ranges.clip(-2 * FURTHEST, 2 * FURTHEST).astype(np.float32).T
         self._places = {feature.name: at for at, feature in enumerate(self._features)}
@@ -56,34 +61,74 @@ class Reasons:
     def __call__(self, rows: Floats, unseen: Sequence[Sequence[UnseenValue]]) -> list[list[Reason]]:
         """For encoded rows, each with its values that training never saw."""
         rows = rows.clip(-FURTHEST, FURTHEST).astype(np.float32, copy=False) * self._counts
-        closeness = rows @ self._across
-        closeness -= self._half_norms
-        weights = np.add.reduceat(
-            np.square(rows - self._rows[closeness.argmax(axis=1)]), self._starts, axis=1
-        )
-        order = np.argsort(np.where(self._counted, -weights, 1), axis=1, kind="stable")
-        each = np.arange(len(rows))[:, None]
-
-        ranks = order.argsort(axis=1)
-        odd = (ranks < _MOST_IN_COMBINATION) & (weights >= _NOTABLE * weights.sum(axis=1, keepdims=True))
-        odd |= (ranks < 2) & ~odd.any(axis=1, keepdims=True)
-        counted = self._counted[None].repeat(len(rows), axis=0)
-        found: list[list[Reason]] = [[] for _ in unseen]
-        for at, values in compress(enumerate(unseen), unseen):
-            found[at] = [Reason(value.feature, value.kind, _unseen(value)) for value in values]
-            odd[at] = counted[at, [self._places[value.feature] for value in values]] = False
-
-        kinds = odd * np.where(self._has_gaps & (rows[:, self._gap_columns] != 0), _MISSING, _COMBINATION)
         firsts = rows[:, self._starts]
+        beyond = np.maximum(self._lowest - firsts, firsts - self._highest).clip(0) * self._counted
+        never_seen = np.zeros(beyond.shape, bool)
+        for at, values in compress(enumerate(unseen), unseen):
+            never_seen[at, [self._places[value.feature] for value in values]] = True
+
+        if self._released:
+            weights, odd = self._by_nearest_row(rows)
+            odd &= ~never_seen.any(axis=1, keepdims=True)
+        else:
+            weights = self._by_leaving_out(rows, (beyond > 0) | never_seen)
+            weights, odd = np.where(beyond > 0, _MOST_IN_COMBINATION + beyond, weights), weights > 0
+        kinds = odd * np.where(self._has_gaps & (rows[:, self._gap_columns] != 0), _MISSING, _COMBINATION)
         kinds[firsts < self._lowest] = _BELOW
         kinds[firsts > self._highest] = _ABOVE
-        kinds = (kinds * counted)[each, order]
+        order = np.argsort(-weights, axis=1, kind="stable")
+        kinds = np.take_along_axis(kinds * (self._counted & ~never_seen), order, axis=1)
+
+        found: list[list[Reason]] = [[] for _ in unseen]
         places = kinds.nonzero()
         for at, reason in zip(
             places[0].tolist(), self._worded[order[places], kinds[places]].tolist(), strict=True
         ):
             found[at].append(reason)
+        for at, values in compress(enumerate(unseen), unseen):
+            place = 0 if self._released else np.count_nonzero(beyond[at] * ~never_seen[at])
+            found[at][place:place] = [Reason(value.feature, value.kind, _unseen(value)) for value in values]
         return found
+
+    def _by_leaving_out(self, rows: Floats, named: Flags) -> Floats:
+        """(N, F), highest for the first feature of a combination and 0 for a feature in none.
+
+        An odd value decides which training row is nearest, so the distance to that row would blame the others. The
+        odd feature is the one without which the row comes nearest to any training row. Features are left out, those
+        already `named` first, until the rest is as near as familiar rows are.
+        """
+        weights, left = np.zeros(named.shape), self._counted & ~named
+        going, explained = np.arange(len(rows)), named.any(axis=1)
+        for weight in range(_MOST_IN_COMBINATION, 0, -1):
+            own = rows[going] * left[going].repeat(self._widths, axis=1)
+            squares = left[going].astype(np.float32) @ self._norms - 2 * own @ self._across
+            nearest = squares.min(axis=1) + np.square(own).sum(axis=1)
+            odd = (nearest > self._usual) | ~explained[going]
+            if not odd.any():
+                break
+            going, own, squares = going[odd], own[odd], squares[odd]
+            without = np.array(
+                [
+                    (squares - norms + 2 * own[:, columns] @ self._across[columns]).min(axis=1)
+                    for columns, norms in zip(self._columns, self._norms, strict=True)
+                ]
+            ).T
+            gains = (
+                squares.min(axis=1, keepdims=True) - without + np.add.reduceat(own**2, self._starts, axis=1)
+            )
+            gains[~left[going]] = -np.inf
+            notable = (gains.max(axis=1) >= _NOTABLE * nearest[odd]) | ~explained[going]
+            going, best = going[notable], gains.argmax(axis=1)[notable]
+            weights[going, best], left[going, best], explained[going] = weight, False, True
+        return weights
+
+    def _by_nearest_row(self, rows: Floats) -> tuple[Floats, Flags]:
+        """As formats 1 and 2 answer: each feature's part in the distance to the nearest row, and which are odd."""
+        closest = (rows @ self._across - self._norms.sum(axis=0) / 2).argmax(axis=1)
+        weights = np.add.reduceat(np.square(rows - self._rows[closest]), self._starts, axis=1)
+        ranks = np.argsort(np.where(self._counted, -weights, 1), axis=1, kind="stable").argsort(axis=1)
+        odd = (ranks < _MOST_IN_COMBINATION) & (weights >= _NOTABLE * weights.sum(axis=1, keepdims=True))
+        return weights, odd | (ranks < 2) & ~odd.any(axis=1, keepdims=True)
 
     def _range(self, feature: Feature, column: int) -> tuple[float, float]:
         if feature.type == "number":

@@ -9,10 +9,10 @@ import numpy as np
 from caveat.arrays import Array, Flags, Floats
 from caveat.bundle.calibration import PartArrays
 from caveat.bundle.manifest import OodPart
+from caveat.bundle.ood_causes import HIGHEST_SCORE, raised
 from caveat.heads.activations import softplus
 from caveat.ood.distances import Distance
-
-HIGHEST_SCORE = float(np.finfo(np.float64).max)
+from caveat.ood.ranges import Ranges
 
 
 @dataclass(slots=True)
@@ -23,7 +23,9 @@ class OodInputs:
     """The graph's input and outputs by name, all finite."""
     vacuity: Floats
     always_ood: Flags
-    """Inputs that get the highest score whatever the rest says: an unseen category, or an overflow."""
+    """Inputs that get the highest score whatever the rest says: an overflow, or a lens out of reach."""
+    unseen: Floats
+    """The `surprise` of each input's unseen values, or 0 where it has none."""
 
 
 class OodScore:
@@ -31,31 +33,31 @@ class OodScore:
 
     def __init__(self, parts: Sequence[OodPart], arrays: dict[int, PartArrays]) -> None:
         self.parts, self.arrays = tuple(parts), arrays
-        self._distances = {
-            at: Distance(
-                found.references,
-                parts[at].neighbours,
-                found.whitening,
-                parts[at].unit_length,
-                parts[at].ignored,
-            )
-            for at, found in arrays.items()
-        }
+        self._measures = {at: _measure(parts[at], found) for at, found in arrays.items()}
+        self._ranges = next((at for at, part in enumerate(parts) if part.kind == "range"), None)
         self._fusion = np.array([(part.centre, part.spread, part.weight) for part in parts]).T
 
     def values(self, seen: OodInputs) -> list[Floats]:
         """Each part's own value, before it is standardised."""
         return [
-            self._distances[at](seen.tensors[part.source])
-            if part.kind == "distance"
-            else log_odds(seen.vacuity)
+            log_odds(seen.vacuity)
+            if part.kind == "vacuity"
+            else self._measures[at](seen.tensors[part.source])
             for at, part in enumerate(self.parts)
         ]
 
     def __call__(self, seen: OodInputs) -> Floats:
-        scores = fuse(self.values(seen), *self._fusion)
+        values = self.values(seen)
+        excess = np.zeros(1) if self._ranges is None else values[self._ranges]
+        scores = raised(fuse(values, *self._fusion), seen.unseen, excess)
         scores[seen.always_ood] = HIGHEST_SCORE
         return scores
+
+
+def _measure(part: OodPart, found: PartArrays) -> Distance | Ranges:
+    if part.kind == "range":
+        return Ranges(*found.references).ignoring(part.ignored)
+    return Distance(found.references, part.neighbours, found.whitening, part.unit_length, part.ignored)
 
 
 def log_odds(vacuity: Floats) -> Floats:

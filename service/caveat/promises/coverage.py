@@ -76,8 +76,11 @@ class Coverage(Promise[Floats]):
         examples = len(segment)
         aim = self._aim(confidence, examples)
         if self._bands:
-            enough = examples >= conformal.examples_needed(confidence)
-            return self._bands.thresholds(aim, examples) if enough else np.full(BANDS, np.inf)
+            if examples < conformal.examples_needed(confidence):
+                return np.full(BANDS, np.inf)
+            if self.manifest.calibration.leaning_bands:
+                return self._bands.leaning(aim, examples, conformal.threshold(scores, aim, examples))
+            return self._bands.thresholds(aim, examples)
         if not self.by_class:
             return np.array([conformal.threshold(scores, aim, examples)])
         each = np.array([conformal.threshold(own, self._aim(confidence, len(own))) for own in self.by_class])

@@ -12,6 +12,8 @@ from caveat.heads.forecast import BANDS, band_of
 
 # The fewest independent examples that can back a promise of 90%.
 _FEWEST = 9
+# A band's own threshold counts in full where its photos times all photos are this many, as with 30 of 100.
+_ENOUGH = 3000
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,14 @@ class Bands:
             tuple(many and _worth(np.bincount(groups, own)) < _FEWEST for own in pixels),
             owners,
         )
+
+    def leaning(self, confidence: float, examples: int, common: float) -> Floats:
+        """(BANDS,). The fewer a band's photos, the nearer its threshold is to the `common` one.
+
+        An interval is the hull over the bands, so one band's unlucky threshold would widen nearly all intervals.
+        """
+        weights = np.minimum(np.array(self.photos) * examples / _ENOUGH, 1)
+        return common + weights[self.owners] * (self.thresholds(confidence, examples) - common)
 
     def thresholds(self, confidence: float, examples: int) -> Floats:
         """(BANDS,). Each band's pixels are covered at the conformal level for the photos that they are worth.

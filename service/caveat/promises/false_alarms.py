@@ -11,6 +11,7 @@ from caveat.bundle.answers import LabelledAnswers
 from caveat.bundle.manifest import Manifest
 from caveat.promises.base import Answers, Decisions, Limits, Outcomes, Part, Promise, TruthArrays, unsupported
 from caveat.promises.conformal import exact
+from caveat.promises.ranking import PlainRanking, StratifiedRanking
 
 
 class FalseAlarms(Promise[None]):
@@ -21,9 +22,14 @@ class FalseAlarms(Promise[None]):
     def __init__(self, manifest: Manifest, answers: LabelledAnswers) -> None:
         super().__init__(manifest, answers)
         self._ranked = ~np.isnan(answers.ood_scores)
-        self.scores = [np.sort(answers.ood_scores[own & self._ranked]) for own in self.segments()]
-        """For each segment, the OOD scores of familiar inputs, sorted."""
-        self.least_rate = 1 / (min(map(len, self.scores)) + 1)
+        each = [answers[own & self._ranked] for own in self.segments()]
+        self._rankings = [
+            StratifiedRanking(own.ood_scores, own.forecast, own.truths)
+            if manifest.calibration.ood_ranking == "stratified"
+            else PlainRanking(own.ood_scores)
+            for own in each
+        ]
+        self.least_rate = 1 / (min(map(len, each)) + 1)
 
     def fit(self, limits: Limits, so_far: Callable[[], Decisions]) -> None:
         """A p-value serves every rate."""
@@ -46,23 +52,17 @@ class FalseAlarms(Promise[None]):
         return int((self._ranked & self.members(part)).sum())
 
     def p_values(self, answers: Answers) -> Floats:
-        if len(self.scores) == 1:
-            return p_values(self.scores[0], answers.ood_scores)
+        """Up to the rate, an input is flagged."""
+        if len(self._rankings) == 1:
+            return self._rankings[0](answers.ood_scores, answers.forecast)
         found = np.ones(len(answers.ood_scores))
         for at in set(answers.segments.tolist()):
-            found[answers.segments == at] = p_values(
-                self.scores[at], answers.ood_scores[answers.segments == at]
-            )
+            own = answers.segments == at
+            found[own] = self._rankings[at](answers.ood_scores[own], answers.forecast[own])
         return found
 
     def rate_limit(self, rate: float) -> float:
         return rate_limit(rate, self.calibrated(Part()))
-
-
-def p_values(familiar: Floats, scores: Floats) -> Floats:
-    """(1 + the sorted `familiar` scores that are at least as large)/(n + 1). Up to the rate, an input is flagged."""
-    places = len(familiar) + 1
-    return (places - np.searchsorted(familiar, scores, side="left")) / places
 
 
 def rate_limit(rate: float, examples: int, level: float = 0.999) -> float:

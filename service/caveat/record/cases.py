@@ -10,7 +10,7 @@ import numpy as np
 
 from caveat.arrays import Array, Flags
 from caveat.bundle.answers import LabelledAnswers
-from caveat.ood.score import HIGHEST_SCORE
+from caveat.bundle.ood_causes import ORDINARY, causes
 from caveat.record.entries import Answer, Audit
 
 # Where more than this share of the calibration examples equal another, equal inputs are usually different cases.
@@ -55,7 +55,7 @@ def first_of_each_case(keys: Array, calibration: LabelledAnswers) -> Flags:
 def _commonest_share(calibration: LabelledAnswers) -> float:
     """Of the input that recurs most, or 0 where inputs seldom do."""
     scores = calibration.ood_scores[np.unique(calibration.groups, return_index=True)[1]]
-    counts = np.unique_counts(scores[scores < HIGHEST_SCORE]).counts
+    counts = np.unique_counts(scores[causes(scores) == ORDINARY]).counts
     recurring = counts[counts > 1].sum() > _RECURRING * len(scores)
     return min(float(counts.max() / len(scores)), 0.99) if recurring else 0.0
 

@@ -38,6 +38,12 @@ _REACH_STEP = 4
 class PhotoNIG(NIG):
     """Of one photo, (h, w): without the frame's padding, and in log metres."""
 
+    unknown_lens_scale: float
+
+    @property
+    def scale(self) -> Floats:
+        return super().scale + self.unknown_lens_scale
+
     @property
     def location(self) -> Floats:
         return self.gamma.clip(-_LARGEST_LOG, _LARGEST_LOG)
@@ -153,6 +159,7 @@ class Depth(Task[FramesNIG]):
             opinion.alpha_minus_one[at][own],
             target.scale**2 * opinion.beta[at][own],
             opinion.outline[at],
+            camera.unknown_lens_scale if camera and size.reach is None else 0,
         )
 
     def _reach(self, size: lens.PhotoSize) -> float:

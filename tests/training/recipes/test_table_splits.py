@@ -1,3 +1,4 @@
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +11,7 @@ import caveat
 from benchmarks import cross_fitted
 from caveat import CaveatError
 from caveat.bundle.manifest import Origin
+from caveat.calibration.lone_values import LoneValues
 from caveat.datasets.splits import cross_fit
 from caveat.datasets.tables.copies import originals
 from caveat.engine.network import Network
@@ -17,8 +19,8 @@ from caveat.job import Job
 from caveat_training.networks.tables.strangeness import Extremes
 from caveat_training.recipes.tables import splits as table_splits
 from caveat_training.recipes.tables.options import TableOptions
-from caveat_training.recipes.tables.recipe import train_table
-from caveat_training.recipes.tables.splits import lone_values, split_table
+from caveat_training.recipes.tables.recipe import prepare, train_table
+from caveat_training.recipes.tables.splits import split_table
 from tests.training.tables import as_rows, fitted, table_of
 
 JOB = Job(Path("model"))
@@ -80,8 +82,10 @@ def test_rows_that_repeat_naturally_are_no_copies():
 def test_a_value_that_one_row_alone_has_counts_as_unseen():
     kinds, numbers = np.array(["a", "b"] * 50 + ["c"]), np.r_[np.nan, np.arange(100)]
     table = table_of(kinds[:, None], y=np.arange(101.0))
-    table.features.extend(table_of(numbers[:, None]).features)
-    assert np.flatnonzero(lone_values(table)).tolist() == [0, 100]
+    table.features.append(replace(table_of(numbers[:, None]).features[0], name="number"))
+    prepared = prepare(table, split_table(table, JOB), TableOptions())
+    lone = LoneValues.of(table, prepared.schema, prepared.rows.numpy(), ())
+    assert np.flatnonzero(lone.unseen).tolist() == [0, 100]
 
 
 def test_with_a_copied_minority_the_summary_says_what_new_rows_get(tmp_path, capsys):

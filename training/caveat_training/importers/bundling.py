@@ -8,12 +8,13 @@ import numpy as np
 import scipy
 from onnx import helper
 
-from caveat.arrays import Flags, Floats
+from caveat.arrays import Floats
 from caveat.bundle import Bundle
 from caveat.bundle.manifest import ModelSpec, Tensors
 from caveat.calibration.calibrate import calibration_answers
 from caveat.calibration.finish import calibrated_bundle, measure_and_publish
-from caveat.calibration.fit_ood import Length, Mahalanobis, Neighbours, PartRecipe, fit_ood
+from caveat.calibration.fit_ood import Length, Mahalanobis, Neighbours, PartRecipe, Range, fit_ood
+from caveat.calibration.lone_values import LoneValues
 from caveat.datasets.examples import Examples, Lazy
 from caveat.datasets.load import DataOptions
 from caveat.datasets.splits import Split, split
@@ -27,14 +28,13 @@ from caveat.evaluation.assessment import assess, assess_cross_validated
 from caveat.evaluation.observe import observe
 from caveat.inputs.columns import feature_columns
 from caveat.kinds.load import load_labelled
-from caveat.ood.score import HIGHEST_SCORE
 from caveat.progress import say
 from caveat_training.importers.checks import agreement, check_order, check_unseen, require_answers
 from caveat_training.importers.graph import FLOAT, Graph
 from caveat_training.importers.heads import Seen, label_head, number_head, outside
 from caveat_training.importers.onnx_file import open_session
 from caveat_training.importers.source import FEATURES, SCORES, ConversionError, Converted, Given, blaming
-from caveat_training.recipes.tables.splits import lone_values, split_table
+from caveat_training.recipes.tables.splits import split_table
 
 # The share of DATA that the head and the OOD score are fitted to, and the most examples. Widths need more.
 _FOR_LABELS, _FOR_NUMBERS = (0.25, 2500), (0.4, 8000)
@@ -75,7 +75,10 @@ def bundle_import(given: Given, source: Converted) -> Bundle:
     ood_score = fit_ood(network, recipes, examples.take(familiar), examples.take(parts.validation))
     calibrating = examples.take(parts.calibration)
     record = calibration_answers(network, ood_score, calibrating)
-    record.ood_scores[_lone(source)[parts.calibration]] = HIGHEST_SCORE
+    if table:
+        ranges = next(recipe for recipe in recipes if isinstance(recipe, Range))
+        lone = LoneValues.of(table, ranges.schema, seen.features, ranges.ignored, source.known)
+        record.ood_scores = lone[parts.calibration].raised(record.ood_scores)
     bundle = calibrated_bundle(job, spec, graph, ood_score, record, calibrating, files=source.files)
     if test is not None or len(parts.held_out):
         judge = partial(assess, examples=examples.take(parts.held_out) if test is None else test)
@@ -128,15 +131,11 @@ def _outputs(source: Converted, spec: ModelSpec) -> tuple[Floats, Floats]:
     scores, features = [], []
     try:
         with blaming(failure):
-            for _, batch, seen in observe(
+            for _, _, seen in observe(
                 Network(spec, content, files=source.files), source.examples, "running the model"
             ):
                 # An output that was not finite has been made 0.
-                scores.append(
-                    np.where(
-                        (seen.always_ood & ~np.array(batch.unseen))[:, None], np.nan, seen.tensors[SCORES]
-                    )
-                )
+                scores.append(np.where(seen.always_ood[:, None], np.nan, seen.tensors[SCORES]))
                 features.append(seen.tensors[INPUT if source.table else FEATURES])
     except BundleError as error:
         raise ConversionError(f"{failure}: {error}") from None
@@ -163,7 +162,10 @@ def _with_table_head(
         if source.labels
         else number_head(graph, features, fitting, spec.targets[0])
     }
-    recipes: list[PartRecipe] = [Neighbours(INPUT, neighbours=1, ignored=tuple(layout.passing))]
+    recipes: list[PartRecipe] = [
+        Neighbours(INPUT, neighbours=1, ignored=tuple(layout.passing)),
+        Range(source.schema, tuple(layout.passing)),
+    ]
     if layout.numbers:
         outputs[_OUTSIDE] = outside(graph, INPUT, seen.features[parts.train], layout.numbers)
         recipes.append(Length(_OUTSIDE))
@@ -205,8 +207,3 @@ def _without_scores(source: Converted, rows: Floats) -> Floats:
     assert source.schema.kind == "table"
     places = zip(source.schema.features, feature_columns(source.schema), strict=True)
     return np.delete(rows, [own.start for feature, own in places if getattr(feature, "score", None)], axis=1)
-
-
-def _lone(source: Converted) -> Flags:
-    """The rows that would have been unfamiliar for certain, had DATA not held them."""
-    return lone_values(source.table, source.known) if source.table else np.zeros(len(source.examples), bool)

@@ -128,7 +128,7 @@ def train_text(job: Job, table: TextTable, options: TextOptions, reading: Readin
         folds,
         _OOD_PARTS,
         examples,
-        np.zeros(len(truths), bool),
+        None,
         job.origin.seed,
         max(2048, 40 * len(classes)),
     )

@@ -9,13 +9,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from caveat.arrays import Flags, Integers
+from caveat.arrays import Integers
 from caveat.bundle import Bundle
 from caveat.bundle.manifest import ModelSpec, Target
 from caveat.bundle.schema import TableInput
 from caveat.calibration.cross_fit import OutOfFold
 from caveat.calibration.finish import finish, finish_cross_fitted
-from caveat.calibration.fit_ood import Length, Neighbours, PartRecipe, Vacuity
+from caveat.calibration.fit_ood import Length, Neighbours, PartRecipe, Range, Vacuity
+from caveat.calibration.lone_values import LoneValues
 from caveat.datasets.known import noting_examples
 from caveat.datasets.load import DataOptions
 from caveat.datasets.splits import Split
@@ -33,7 +34,7 @@ from caveat.inputs.categories import category_key
 from caveat.inputs.features import FURTHEST
 from caveat.job import Job
 from caveat.kinds.load import load_labelled, load_unlabelled
-from caveat.progress import say, warn
+from caveat.progress import say
 from caveat_training.fit.gates import fit_gates, fit_rejecters
 from caveat_training.fit.run import Run
 from caveat_training.losses.dirichlet import OBJECTIVES
@@ -47,7 +48,7 @@ from caveat_training.recipes.row_texts import RowTexts
 from caveat_training.recipes.tables.fits import Fold, TableFit
 from caveat_training.recipes.tables.graph import TableModel
 from caveat_training.recipes.tables.options import LABEL_METHODS, TABLE_BETA, TableOptions
-from caveat_training.recipes.tables.splits import lone_values, split_table
+from caveat_training.recipes.tables.splits import split_table
 from caveat_training.recipes.tables.start import TableStart, unless_another_network
 from caveat_training.recipes.tables.texts import TextScores
 from caveat_training.recipes.text_features import load_encoder
@@ -62,13 +63,16 @@ class Prepared:
     options: TableOptions
     spec: ModelSpec
     rows: Tensor
-    unseen: Flags
-    """Rows with a value that a model trained without them never saw."""
     numbers: list[int]
     passing: list[int]
     """These two are the `Layout`'s."""
     scores: TextScores | None = None
     """Of the texts. They then follow each of `rows`."""
+
+    @property
+    def schema(self) -> TableInput:
+        assert isinstance(self.spec.input, TableInput)
+        return self.spec.input
 
     @property
     def ood_parts(self) -> list[PartRecipe]:
@@ -77,6 +81,7 @@ class Prepared:
             *([] if self.passing else [Vacuity(weight=0.5)]),
             Neighbours("input", neighbours=1, ignored=tuple(self.passing)),
             Length("outside"),
+            Range(self.schema, tuple(self.passing)),
             *(self.scores.texts.ood_parts if self.scores else []),
         ]
 
@@ -143,17 +148,10 @@ def train_table(
     spec = prepared.spec
     data_options = DataOptions(reading or Reading())
     test = load_labelled(job.test, spec, data_options) if job.test else None
-    unseen = prepared.unseen[np.concatenate([fold.calibration for fold in folds])].mean()
-    if unseen > job.defaults.false_alarm_rate / 2:
-        warn(
-            f"{unseen:.0%} of the calibration rows hold a category that no training row has. They use up the "
-            "false-alarm rate, so little else can be flagged: merge rare categories, or --drop their column"
-        )
     outliers = None
     if options.outliers:
-        assert isinstance(spec.input, TableInput)
         rejected = load_unlabelled(options.outliers, spec, data_options)
-        outliers = encode_outliers(rejected.inputs, spec.input, prepared.passing)
+        outliers = encode_outliers(rejected.inputs, prepared.schema, prepared.passing)
     fingerprint = hashlib.sha256(prepared.rows.numpy().data)
     fingerprint.update(outliers.rows.data if outliers else b"")
     fingerprint.update(repr([target.values for target in table.targets]).encode() + folds[0].train.tobytes())
@@ -193,7 +191,7 @@ def _out_of_fold(
         prepared.folds,
         prepared.ood_parts,
         prepared.table.examples(),
-        prepared.unseen,
+        LoneValues.of(prepared.table, prepared.schema, prepared.rows.numpy(), prepared.passing),
         seed,
     )
 
@@ -231,10 +229,9 @@ def prepare(
             interval="skewed",
             **common,
         )
-    unseen = lone_values(table) if len(folds) > 1 else np.array(batch.unseen)
     rows = torch.from_numpy(batch.tensor)
     layout = Layout.of(table, schema, options.time)
-    return Prepared(table, folds, options, spec, rows, unseen, layout.numbers, layout.passing)
+    return Prepared(table, folds, options, spec, rows, layout.numbers, layout.passing)
 
 
 def _trained(folds: Sequence[Split]) -> Integers:

@@ -1,12 +1,9 @@
 """How a table's rows are divided: into folds where they are few, by time where that orders them, or else once."""
 
-from collections import defaultdict
-from collections.abc import Collection, Mapping
 from dataclasses import replace
 
 import numpy as np
 
-from caveat.arrays import Flags
 from caveat.datasets.splits import Split, cross_fit, split
 from caveat.datasets.tables.copies import originals
 from caveat.datasets.tables.timeline import moments
@@ -40,17 +37,3 @@ def split_table(
         replace(fold, **{name: rows[own[rows]] for name, rows in vars(fold).items() if name != "train"})
         for fold in folds
     ]
-
-
-def lone_values(table: TrainingTable, known: Mapping[str, Collection[str]] | None = None) -> Flags:
-    """The rows with a category, or a gap, that no other row or group has in that column, and is not `known`."""
-    groups = (originals(table) if table.groups is None else table.groups).tolist()
-    lone = np.zeros(len(groups), bool)
-    for column in table.features:
-        marks = column.values if column.type == "category" else [value is None for value in column.values]
-        holders = defaultdict(set)
-        for mark, group in zip(marks, groups, strict=True):
-            holders[mark].add(group)
-        usual = {False, *(known or {}).get(column.name, ())}
-        lone |= [mark not in usual and len(holders[mark]) == 1 for mark in marks]
-    return lone
