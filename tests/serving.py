@@ -27,7 +27,13 @@ class Server:
 def serving(*paths, env=None):
     """Yields a `Server` that is ready. With no path it serves the shipped models."""
     inherited = {name: value for name, value in os.environ.items() if not name.startswith("CAVEAT_")}
-    settings = {"CAVEAT_HTTP_PORT": 0, "CAVEAT_THREADS": 1, "CAVEAT_DEVICE": "cpu", **(env or {})}
+    settings = {
+        "CAVEAT_HTTP_PORT": 0,
+        "CAVEAT_WORKERS": 1,
+        "CAVEAT_THREADS": 1,
+        "CAVEAT_DEVICE": "cpu",
+        **(env or {}),
+    }
     with tempfile.TemporaryDirectory() as folder:
         log_file = Path(folder, "server.log")
         with log_file.open("wb") as log:

@@ -1,9 +1,8 @@
 import json
 import logging
-import os
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import onnx
 import onnxruntime as ort
 import pytest
 from onnx import TensorProto, helper
@@ -11,8 +10,10 @@ from onnx import TensorProto, helper
 import caveat
 from caveat.bundle import read_bundle
 from caveat.bundle.folder import shipped_folder
+from caveat.engine.precision import with_float16
 from caveat.engine.predictor import Predictor
-from caveat.engine.runtime import CPU, CUDA, Buckets, Runtime, usable_cores
+from caveat.engine.runtime import Runtime
+from caveat.engine.sessions import CPU, CUDA, Buckets, batch_sizes
 from caveat.errors import BundleError, DeviceError
 from caveat.inputs.batch import Layout
 from tests import hollow_cuda, tiny
@@ -36,7 +37,9 @@ def rows(count, seed=0):
 
 def why_no_gpu():
     try:
-        Runtime(chain("Neg"), {"input": Layout((3,), np.float32)}, "cuda", 1)
+        Runtime(
+            chain("Neg"), {"input": Layout((3,), np.float32)}, "cuda", 1, trial=lambda: {"input": rows(8)}
+        )
     except DeviceError as error:
         return str(error)
 
@@ -61,27 +64,7 @@ def hollow(tmp_path_factory, program):
 @pytest.fixture
 def buckets():
     session = ort.InferenceSession(chain("Neg"), providers=[CPU])
-    return Buckets(session, {"input": np.zeros((1, 3), np.float32)}, 16, "cpu")
-
-
-@pytest.mark.parametrize(
-    ("files", "expected"),
-    [
-        ({}, 8),
-        ({"cpu.max": "max 100000\n"}, 8),
-        ({"cpu.max": "250000 100000\n"}, 2),
-        ({"cpu.max": "50000 100000\n"}, 1),
-        ({"cpu.max": "6400000 100000\n"}, 8),
-        ({"cpu/cpu.cfs_quota_us": "300000\n", "cpu/cpu.cfs_period_us": "100000\n"}, 3),
-        ({"cpu/cpu.cfs_quota_us": "-1\n", "cpu/cpu.cfs_period_us": "100000\n"}, 8),
-    ],
-)
-def test_threads_keep_within_a_containers_quota(tmp_path, monkeypatch, files, expected):
-    monkeypatch.setattr(os, "sched_getaffinity", lambda _: set(range(8)), raising=False)
-    (tmp_path / "cpu").mkdir()
-    for name, content in files.items():
-        (tmp_path / name).write_text(content)
-    assert usable_cores(tmp_path) == expected
+    return Buckets(session, {"input": rows(1)}, {"raw": rows(1)}, 16, "cpu")
 
 
 def test_a_graph_takes_a_row_and_its_texts_and_never_sees_their_padding():
@@ -116,7 +99,7 @@ def test_a_file_that_is_no_graph_is_the_bundles_fault():
 
 def test_a_graph_for_another_input_is_the_bundles_fault():
     with pytest.raises(BundleError, match="does not run on the manifest's input"):
-        Runtime(chain("Neg"), {"input": Layout((4,), np.float32)}, "cpu", 1).warm_up()
+        Runtime(chain("Neg"), {"input": Layout((4,), np.float32)}, "cpu", 1)
 
 
 def test_an_unknown_device_is_refused():
@@ -138,47 +121,60 @@ def test_auto_without_a_gpu_logs_why_it_takes_the_cpu(no_gpu, caplog):
 def test_bound_buffers_answer_each_batch_size_and_leave_earlier_answers_alone(buckets):
     batches = [rows(count, seed) for seed in range(2) for count in range(1, 17)]
     answers = [buckets.run({"input": batch}) for batch in batches]
-    for batch, (raw,) in zip(batches, answers, strict=True):
-        np.testing.assert_array_equal(raw, -batch)
+    for batch, answer in zip(batches, answers, strict=True):
+        np.testing.assert_array_equal(answer["raw"], -batch)
 
 
-def test_threads_that_share_bound_buffers_get_their_own_answers(buckets):
-    batches = [rows(3, seed) for seed in range(500)]
-    with ThreadPoolExecutor(4) as pool:
-        answers = [raw for (raw,) in pool.map(buckets.run, [{"input": batch} for batch in batches])]
-    np.testing.assert_array_equal(answers, np.negative(batches))
-
-
-def test_inputs_go_through_the_cuda_providers_memory_and_come_back(hollow, tmp_path):
-    (tmp_path / "copy.onnx").write_bytes(chain("Identity"))
-    code = """
-import json, sys, numpy as np
+ON_HOLLOW = """
+import json, logging, sys, numpy as np
+from concurrent.futures import ThreadPoolExecutor
 from caveat.engine.runtime import Runtime
 from caveat.inputs.batch import Layout
-runtime = Runtime(open(sys.argv[1], "rb").read(), {"input": Layout((3,), np.float32)}, "auto", 1)
-answers = [runtime.run({"input": np.full((count, 3), count, np.float32)})["raw"] for count in (3, 4, 1)]
-print(json.dumps([runtime.provider, *(answer.tolist() for answer in answers)]))
+logging.basicConfig(level=logging.INFO)
+trial = {"input": np.random.default_rng(0).uniform(-1, 1, (8, 3)).astype("f4")}
+runtime = Runtime(open(sys.argv[1], "rb").read(), {"input": Layout((3,), np.float32)}, "auto", 1, trial=lambda: trial)
+batches = [{"input": np.full((count % 5 + 1, 3), count / 100, np.float32)} for count in range(100)]
+answers = [found["raw"].tolist() for found in ThreadPoolExecutor(4).map(runtime.run, batches)]
+print(json.dumps([runtime.provider, answers]))
 """
-    found = json.loads(hollow(code, tmp_path / "copy.onnx").stdout)
-    assert found == [CUDA, [[3] * 3] * 3, [[4] * 3] * 4, [[1] * 3]]
 
 
-def test_a_graph_that_starts_on_the_cpu_answers_for_each_new_input(hollow, tmp_path):
-    (tmp_path / "acos.onnx").write_bytes(chain("Acos"))
-    code = """
-import json, sys, numpy as np
-from caveat.engine.runtime import Runtime
-from caveat.inputs.batch import Layout
-runtime = Runtime(open(sys.argv[1], "rb").read(), {"input": Layout((3,), np.float32)}, "cuda", 1)
-print(json.dumps([runtime.run({"input": np.full((1, 3), value, np.float32)})["raw"][0, 0].item() for value in (1, -1)]))
-"""
-    assert json.loads(hollow(code, tmp_path / "acos.onnx").stdout) == pytest.approx([0, np.pi])
+@pytest.mark.parametrize(
+    ("operator", "function", "provider"),
+    [("Identity", np.positive, CUDA), ("Acos", np.arccos, CUDA), ("Neg", np.negative, CPU)],
+    ids=["through the GPU's memory", "a graph that starts on the CPU", "a GPU that computes nothing"],
+)
+def test_the_cuda_provider_is_taken_only_where_it_gives_each_thread_the_right_answers(
+    hollow, tmp_path, operator, function, provider
+):
+    (tmp_path / "graph.onnx").write_bytes(chain(operator))
+    done = hollow(ON_HOLLOW, tmp_path / "graph.onnx")
+    taken, answers = json.loads(done.stdout)
+    assert taken == provider
+    assert ("taking the CPU. CUDA did not start: its outputs are" in done.stderr) == (provider == CPU)
+    for count, answer in enumerate(answers):
+        np.testing.assert_allclose(answer, np.full((count % 5 + 1, 3), function(count / 100)), rtol=2e-3)
+
+
+def test_a_graph_of_trees_stays_on_the_cpu(monkeypatch):
+    leaf = dict(
+        nodes_treeids=[0], nodes_nodeids=[0], nodes_featureids=[0], nodes_values=[0.0], nodes_modes=["LEAF"]
+    )
+    leaf |= dict(nodes_truenodeids=[0], nodes_falsenodeids=[0], target_treeids=[0], target_nodeids=[0])
+    model = onnx.load_from_string(chain("Neg"))
+    leaf |= dict(target_ids=[0], target_weights=[7.0], n_targets=3)
+    model.graph.node[0].CopyFrom(
+        helper.make_node("TreeEnsembleRegressor", ["input"], ["raw"], domain="ai.onnx.ml", **leaf)
+    )
+    model.opset_import.append(helper.make_opsetid("ai.onnx.ml", 3))
+    monkeypatch.setattr("caveat.engine.cuda.absence", lambda: None)
+    runtime = Runtime(model.SerializeToString(), {"input": Layout((3,), np.float32)}, "cuda", 1)
+    assert (runtime.provider, runtime.run({"input": rows(1)})["raw"][0, 0]) == (CPU, 7)
 
 
 @pytest.mark.parametrize("largest", [1, 16, 128, 1024])
 def test_at_most_eight_batch_sizes_cover_one_input_to_the_largest_batch(largest):
-    session = ort.InferenceSession(chain("Neg"), providers=[CPU])
-    sizes = list(Buckets(session, {"input": np.zeros((1, 3), np.float32)}, largest, "cpu")._bound)
+    sizes = batch_sizes(largest)
     assert (sizes[0], sizes[-1], len(sizes)) == (largest, 1, min(8, largest.bit_length()))
 
 
@@ -223,9 +219,11 @@ def test_an_operator_with_no_cuda_kernel_shows_as_copies(hollow, tmp_path):
     assert "Acos" in placed[CPU] and placed["copies"]
 
 
+@pytest.mark.parametrize("convert", [bytes, with_float16], ids=["float32", "float16"])
 @pytest.mark.parametrize("bundle", SHIPPED, ids=lambda path: path.name)
-def test_every_operator_of_a_shipped_graph_has_a_cuda_kernel(hollow, bundle, tmp_path):
-    placed = placement(hollow, bundle / "model.onnx", tmp_path)
+def test_every_operator_of_a_shipped_graph_has_a_cuda_kernel(hollow, bundle, convert, tmp_path):
+    (tmp_path / "model.onnx").write_bytes(convert((bundle / "model.onnx").read_bytes()))
+    placed = placement(hollow, tmp_path / "model.onnx", tmp_path)
     assert placed[CUDA]
     assert not placed["copies"], f"on the CPU: {sorted(set(placed[CPU]))}"
 

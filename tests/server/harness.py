@@ -12,7 +12,8 @@ import orjson
 from prometheus_client.parser import text_string_to_metric_families
 
 from caveat.server import Settings, create_app
-from caveat.server.run import Server, bind
+from caveat.server.process import Server
+from caveat.server.run import bind
 from tests import tiny
 
 PATIENCE = 60

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 import caveat
+from caveat.engine.predictor import Predictor
 from caveat.server import Settings, create_app
 from caveat.server.models.folders import Folders
 from tests import tiny
@@ -107,11 +108,11 @@ def test_a_bundle_is_served_when_added_and_leaves_no_series_when_removed(tmp_pat
 
 
 def watch(*paths):
-    folders = Folders(paths, Settings(device="cpu", threads=1))
+    folders = Folders(paths, lambda bundle: Predictor(bundle, "cpu", 1).network.runtime.placement)
 
     def look():
         changes = folders.look()
-        loaded = {predictor.bundle.name: predictor.bundle.version for predictor in changes.loaded}
+        loaded = {bundle.name: bundle.version for bundle, _ in changes.loaded}
         return loaded, changes.removed, [str(failure) for failure in changes.failures]
 
     return look

@@ -13,6 +13,7 @@ import pytest
 from PIL import Image
 
 from caveat.server.budget import ByteBudget, Reservation
+from caveat.server.counts import SharedCounts
 from caveat.server.pipeline import SMALL_BODY
 from caveat.server.replies import Refusal
 from tests import tiny
@@ -229,7 +230,7 @@ def test_a_connection_whose_headers_never_come_is_closed(bundles, sent):
 
 
 def test_one_request_at_a_time_may_pass_the_budget_without_shutting_out_the_rest():
-    budget = ByteBudget(10)
+    budget = ByteBudget(10, SharedCounts())
     small, huge, second_huge = Reservation(budget), Reservation(budget), Reservation(budget)
     huge.grow(3)
     huge.grow(100)

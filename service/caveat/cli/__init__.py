@@ -17,6 +17,7 @@ from caveat.errors import CaveatError
 # Each module holds a click command of the same name, and is imported only when that is asked for.
 _COMMANDS = {
     "serve": "caveat.cli.serve",
+    "bench": "caveat.cli.bench",
     "predict": "caveat.cli.predict",
     "train": "caveat.cli.train",
     "import": "caveat.cli.import_model",

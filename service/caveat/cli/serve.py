@@ -21,7 +21,12 @@ import click
 @click.option(
     "--threads",
     type=click.IntRange(1, 1024),
-    help="Threads for each model.  [default: the usable cores; env: CAVEAT_THREADS]",
+    help="Threads for each model in each worker.  [default: the cores, shared out; env: CAVEAT_THREADS]",
+)
+@click.option(
+    "--workers",
+    type=click.IntRange(1, 256),
+    help="Processes that answer requests.  [default: as many as the cores and memory allow; env: CAVEAT_WORKERS]",
 )
 @click.option(
     "--record",
@@ -32,6 +37,12 @@ import click
     "--audit-share",
     type=click.FloatRange(0, 1),
     help="Of all answers, drawn for the audit.  [default: 0.05; env: CAVEAT_AUDIT_SHARE]",
+)
+@click.option(
+    "--keep-accepting",
+    is_flag=True,
+    default=None,
+    help="Go on accepting answers while a promise about them is broken.  [env: CAVEAT_KEEP_ACCEPTING]",
 )
 @click.option(
     "--keep-days",
@@ -54,6 +65,7 @@ def serve(
     port: int | None,
     device: str | None,
     threads: int | None,
+    workers: int | None,
     record: str | None,
     **of_record: object,
 ) -> None:
@@ -72,6 +84,7 @@ def serve(
         http_port=port,
         device=device,
         threads=threads,
+        workers=workers,
         record=record,
         **of_record,
     )

@@ -11,9 +11,10 @@ import numpy as np
 from caveat.arrays import Array
 from caveat.bundle.manifest import ModelSpec, Tensors
 from caveat.bundle.ood_causes import surprise
-from caveat.engine.runtime import INPUT, Device, Runtime
+from caveat.engine.runtime import INPUT, Device, Runner, Runtime
 from caveat.errors import BundleError
 from caveat.inputs import MAX_PIXELS, Batch, encoder_for
+from caveat.inputs.samples import varied_inputs
 from caveat.ood.score import OodInputs
 from caveat.tasks import task_for
 
@@ -32,18 +33,26 @@ class Network:
         self,
         spec: ModelSpec,
         graph: bytes,
-        device: Device = "cpu",
+        device: Device | Runner = "cpu",
         threads: int | None = None,
         max_pixels: int = MAX_PIXELS,
         files: Mapping[str, bytes] | None = None,
     ) -> None:
+        """`device` may also be a runner that has this graph already."""
         self.task, self.raw = task_for(spec), spec.tensors.raw
         self._surprise = surprise(spec.input.features)
         self.encoder = encoder_for(spec.input, max_pixels, files)
-        self.runtime = Runtime(
-            graph, self.encoder.layouts, device, threads, spec.tensors.input, spec.tensors.alone
+
+        def trial() -> dict[str, Array]:
+            return self.encoder.encode(varied_inputs(spec, 8, crop=0.4)).arrays
+
+        layouts, tensors = self.encoder.layouts, spec.tensors
+        self.runtime: Runner = (
+            device
+            if isinstance(device, Runner)
+            else Runtime(graph, layouts, device, threads, tensors.input, tensors.alone, trial)
         )
-        outputs, shape = self.runtime.warm_up(), self.encoder.shape
+        outputs, shape = self.runtime.blank_outputs, self.encoder.shape
         self.shapes = {INPUT: (self.encoder.width or shape[0], *shape[1:])} | {
             name: out.shape[1:] for name, out in outputs.items()
         }

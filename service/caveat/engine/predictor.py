@@ -2,14 +2,15 @@
 
 from collections.abc import Iterable, Sequence
 from itertools import compress
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from caveat.arrays import Flags
 from caveat.bundle import Bundle
+from caveat.bundle.schema import TableInput
 from caveat.engine.network import Network, Observation
-from caveat.engine.runtime import INPUT, Device
+from caveat.engine.runtime import INPUT, Device, Runner
 from caveat.errors import BundleError, InputError, LimitError
 from caveat.inputs import MAX_PIXELS, Batch
 from caveat.inputs.columns import Segmenter
@@ -32,7 +33,7 @@ class Predictor:
     def __init__(
         self,
         bundle: Bundle,
-        device: Device = "auto",
+        device: Device | Runner = "auto",
         threads: int | None = None,
         max_pixels: int = MAX_PIXELS,
     ) -> None:
@@ -51,7 +52,7 @@ class Predictor:
         self.segments = Segmenter(self.manifest, self.manifest.calibration.by)
         self._segment_names = segment_names(self.manifest)
         schema = self.manifest.input
-        self._reasons = Reasons(schema, self.ood_score) if schema.features else None
+        self._reasons = Reasons(cast(TableInput, schema), self.ood_score) if schema.features else None
 
     def predict(self, inputs: Sequence[Any], options: Options | None = None) -> list[Result]:
         """Decodes only as many inputs at a time as the graph takes."""

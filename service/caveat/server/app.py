@@ -18,6 +18,7 @@ from caveat.server import page
 from caveat.server.api import docs, oip, predictions, record, routes
 from caveat.server.api.calls import JSON_DIALECT
 from caveat.server.api.examples import with_examples
+from caveat.server.counts import SharedCounts
 from caveat.server.replies import Refusal
 from caveat.server.request import request_id
 from caveat.server.service import Service
@@ -59,6 +60,7 @@ class App(FastAPI):
         return await linger(self._route, self.service.settings.timeout_seconds, scope, receive, send)
 
     async def _route(self, scope: Scope, receive: Receive, send: Send) -> None:
+        self.service.registry.catch_up()
         app = self._others
         if scope.get("http_version") == "1.1" and [name for name, _ in scope["headers"]].count(b"host") != 1:
             app = await _refuse(Request(scope), Refusal(400, "an HTTP/1.1 request must have one Host header"))
@@ -105,16 +107,16 @@ class App(FastAPI):
         return CORSMiddleware(app, origins, ["GET", "HEAD", "POST"], ["*"], expose_headers=_EXPOSED_HEADERS)
 
 
-def create_app(settings: Settings | None = None) -> App:
+def create_app(settings: Settings | None = None, shared: SharedCounts | None = None) -> App:
     """Loads and warms the models, or raises a `CaveatError`. Its lifespan watches the served folders."""
     # The matrices after the graph are small, and BLAS threads would spin against ONNX Runtime's.
     threadpool_limits(1, user_api="blas")
-    return App(Service(settings or read_settings(), predictions.route_labels()))
+    return App(Service(settings or read_settings(), predictions.route_labels(), shared))
 
 
 @asynccontextmanager
 async def _lifespan(app: App) -> AsyncIterator[None]:
-    watcher = asyncio.create_task(app.service.registry.watch())
+    watcher = asyncio.create_task(app.service.watch())
     try:
         yield
     finally:

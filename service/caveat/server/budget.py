@@ -1,9 +1,14 @@
-"""Bounds on what all requests hold at once. The limits on one request do not bound a thousand of them."""
+"""Bounds on what all requests hold at once, in all workers. Limits on one request do not bound a thousand of them.
 
+A worker first adds what it wants to its own share, and then looks at the total. So two cannot both take the last room.
+"""
+
+import random
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from caveat.server.counts import SharedCounts
 from caveat.server.replies import Refusal
 
 
@@ -13,67 +18,77 @@ class ByteBudget:
     That one guarantees progress. Without it, requests near the size limits could all refuse each other.
     """
 
-    def __init__(self, capacity: int) -> None:
-        self.free = self._capacity = capacity
-        self.overdrawn: Reservation | None = None
-        self.lock = threading.Lock()
+    def __init__(self, capacity: int, counts: SharedCounts) -> None:
+        self.capacity, self.lock = capacity, threading.Lock()
+        self.own, self.everyone = counts.level("bytes")
+        self.overdraft = counts.level("overdrawn bytes")
 
     @property
     def used(self) -> int:
         with self.lock:
-            return self._capacity - self.free + (self.overdrawn.size if self.overdrawn else 0)
+            return round(sum(self.everyone) + sum(self.overdraft.everyone))
 
 
 class Reservation:
     """One request's part of the budget."""
 
-    __slots__ = ("_budget", "_released", "size")
+    __slots__ = ("_budget", "_overdrawn", "_released", "size")
 
     def __init__(self, budget: ByteBudget) -> None:
-        self._budget, self._released = budget, False
+        self._budget, self._overdrawn, self._released = budget, False, False
         self.size = 0
 
     def grow(self, more: int) -> None:
         """A request must leave as much free as it holds, so large ones never shut out smaller ones."""
-        budget = self._budget
+        budget, size = self._budget, self.size + more
         with budget.lock:
-            # A thread can still be at work for a request that has ended.
-            if not self._released and budget.overdrawn is not self:
-                if budget.free - more >= self.size + more:
-                    budget.free -= more
-                elif budget.overdrawn is None:
-                    budget.overdrawn = self
-                    budget.free += self.size
-                else:
-                    raise Refusal(429, "the service holds too much data: retry shortly, or send less at once")
+            if self._released or not more:  # A thread can still be at work for a request that has ended.
+                pass
+            elif self._overdrawn:
+                budget.overdraft.own[0] += more
+            else:
+                budget.own[0] += more
+                if sum(budget.everyone) + size > budget.capacity:
+                    budget.own[0] -= more
+                    self._overdraw(size)
             self.size += more
 
     def release(self) -> None:
         budget = self._budget
         with budget.lock:
-            if budget.overdrawn is self:
-                budget.overdrawn = None
-            elif not self._released:
-                budget.free += self.size
+            if not self._released:
+                (budget.overdraft.own if self._overdrawn else budget.own)[0] -= self.size
             self._released = True
+
+    def _overdraw(self, size: int) -> None:
+        own, everyone = self._budget.overdraft
+        own[0] += size
+        if sum(everyone) > size:
+            own[0] -= size
+            raise Refusal(429, "the service holds too much data: retry shortly, or send less at once")
+        self._overdrawn = True
+        self._budget.own[0] -= self.size
 
 
 class PixelBudget:
     """Images being decoded. A few kilobytes of PNG can stand for hundreds of megabytes of pixels."""
 
-    def __init__(self, capacity: int) -> None:
-        self._free = capacity
-        self._changed = threading.Condition()
+    def __init__(self, capacity: int, counts: SharedCounts) -> None:
+        self._capacity, self._changed = capacity, threading.Condition()
+        self._own, self._everyone = counts.level("pixels")
 
     @contextmanager
     def hold(self, pixels: int) -> Iterator[None]:
         """Waits for room."""
         with self._changed:
-            self._changed.wait_for(lambda: self._free >= pixels)
-            self._free -= pixels
+            self._own[0] += pixels
+            while sum(self._everyone) > self._capacity:
+                self._own[0] -= pixels
+                self._changed.wait(random.uniform(0.005, 0.02))  # Another worker's release wakes nobody here.
+                self._own[0] += pixels
         try:
             yield
         finally:
             with self._changed:
-                self._free += pixels
+                self._own[0] -= pixels
                 self._changed.notify_all()

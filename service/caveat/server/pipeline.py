@@ -19,10 +19,10 @@ from collections.abc import Callable
 from time import perf_counter
 
 from caveat.errors import InputError
-from caveat.server.api.calls import Call, resolve_options
+from caveat.server.api.calls import resolve_options
 from caveat.server.api.predictions import PredictionUrl
 from caveat.server.batching.batcher import Batcher
-from caveat.server.batching.queued import Outcome, QueuedCall, drop_frames
+from caveat.server.batching.queued import Call, Outcome, QueuedCall, drop_frames
 from caveat.server.replies import CLIENT_LEFT, Refusal, Reply
 from caveat.server.request import HttpRequest, late
 from caveat.server.service import Service
@@ -63,6 +63,7 @@ class Handler:
         try:
             service.access.check_prediction(headers)
             service.check_open()
+            service.registry.catch_up()
             if url.model is not None:
                 self._model = service.registry.find(url.model, url.version)
                 self._model.check_room()

@@ -24,8 +24,7 @@ from caveat.kinds import kind_of
 from caveat.record.buffer import Buffer
 from caveat.record.database import Record
 from caveat.record.entries import KeyedRequest, NewAnswer, Retention, first_id, id_after
-from caveat.server.api.calls import Call
-from caveat.server.batching.queued import Render
+from caveat.server.batching.queued import Call, Render
 from caveat.server.models.registry import Registry
 from caveat.server.replies import Refusal, Reply
 from caveat.server.settings import Settings
@@ -47,8 +46,11 @@ log = logging.getLogger(__name__)
 
 
 class Recorder:
-    def __init__(self, location: str, settings: Settings, registry: Registry) -> None:
-        """A PostgreSQL server that is away does not keep the service from starting."""
+    def __init__(self, location: str, settings: Settings, registry: Registry, audits: bool) -> None:
+        """A PostgreSQL server that is away does not keep the service from starting.
+
+        One worker of a service `audits` all the time, and the others only when they are asked for the promises.
+        """
         self.record = Record(location, create=True)
         try:
             self.record.prepare()
@@ -68,8 +70,9 @@ class Recorder:
         self._threads = ThreadPoolExecutor(_THREADS, "record")
         self.audits = Audits(
             self.record,
-            lambda: [model.predictor for model in list(registry.models.values())],
-            settings.poll_seconds,
+            registry.predictors,
+            settings.poll_seconds if audits else threading.TIMEOUT_MAX,
+            suspends=not settings.keep_accepting,
         )
         log.info("recording", extra={"record": self.record.name, "audit_share": settings.audit_share})
 
@@ -115,7 +118,6 @@ class Recorder:
             for model in list(self._registry.models):
                 family.add_metric([model], counts[model])
             yield family
-        yield from self.audits.collect()
         removed = CounterMetricFamily(
             "caveat_record_removed", "What a limit removed", labels=["what", "limit"]
         )

@@ -6,6 +6,7 @@ import re
 import secrets
 import zlib
 from contextlib import suppress
+from functools import cache
 from time import perf_counter
 from typing import Any
 
@@ -27,13 +28,19 @@ _UNICODE_FAULTS = {
     "unicode code point": "; it is not UTF-8",
 }
 _PLAIN_ID = re.compile(rb"[\w.:=/+-]{1,128}")
-_ID_PREFIX, _ID_COUNTER = secrets.token_hex(6).encode(), itertools.count()
+_ID_COUNTER = itertools.count()
+
+
+@cache
+def _id_prefix() -> bytes:
+    """Drawn at the first request, so that each worker has its own."""
+    return secrets.token_hex(6).encode()
 
 
 def request_id(headers: dict[bytes, bytes]) -> bytes:
     """The caller's own, where it is plain enough for a header and a log."""
     given = headers.get(b"x-request-id")
-    return given if given and _PLAIN_ID.fullmatch(given) else b"%b-%x" % (_ID_PREFIX, next(_ID_COUNTER))
+    return given if given and _PLAIN_ID.fullmatch(given) else b"%b-%x" % (_id_prefix(), next(_ID_COUNTER))
 
 
 def late(limits: Settings) -> Refusal:

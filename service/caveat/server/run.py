@@ -1,65 +1,23 @@
-"""The server process: its socket, uvicorn, and an orderly end."""
+"""`caveat serve`: its socket, and one process or several."""
 
-import asyncio
 import logging
 import os
 import signal
 import socket
 import sys
-from time import monotonic
-
-import uvicorn
 
 from caveat.errors import CaveatError
 from caveat.server import tuning
-from caveat.server.app import App, create_app
+from caveat.server.app import create_app
+from caveat.server.models.folders import graph_bytes
+from caveat.server.models.watcher import served_paths
+from caveat.server.process import BACKLOG, Server
 from caveat.server.settings import Settings
 from caveat.server.telemetry.logs import configure_logging
-from caveat.server.transport.accepting import accepting
+from caveat.server.workers.parent import Parent
+from caveat.server.workers.plan import worker_count
 
 log = logging.getLogger(__name__)
-
-
-class Server(uvicorn.Server):
-    def __init__(self, app: App) -> None:
-        config = uvicorn.Config(
-            app,
-            # Without the fast path: plain uvicorn, on the event loop that accepts a whole backlog by itself.
-            http="h11",
-            loop="auto" if app.service.settings.fast_path else "asyncio",
-            ws="none",
-            lifespan="on",
-            log_config=None,
-            access_log=False,
-            proxy_headers=False,
-            server_header=False,
-            # Longer than the 60 s for which load balancers reuse a connection, so that they close it first.
-            timeout_keep_alive=75,
-            timeout_graceful_shutdown=5,
-        )
-        super().__init__(config)
-        self._service = app.service
-
-    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
-        if self._service.settings.fast_path:
-            # Imported here, so that the setting also helps where uvicorn's internals have moved.
-            from caveat.server.transport.connection import Connection
-
-            assert sockets
-            self.config.http_protocol_class = accepting(sockets[0], Connection)
-        await super().startup(sockets)
-
-    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
-        """The port stays open while the accepted requests end, so that new ones get a 503 to retry on."""
-        service = self._service
-        log.info("draining")
-        service.draining = True
-        # A request has one timeout for its answer, and its client as long again to read that.
-        end = monotonic() + 2 * service.settings.timeout_seconds
-        while service.in_flight and monotonic() < end and not self.force_exit:  # noqa: ASYNC110
-            await asyncio.sleep(0.02)
-        await super().shutdown(sockets)
-        log.info("stopped")
 
 
 def run(settings: Settings) -> None:
@@ -68,17 +26,25 @@ def run(settings: Settings) -> None:
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     configure_logging(settings.log_level)
     tuning.allow_many_connections()
-    tuning.return_freed_memory()
     with bind(settings.http_host, settings.http_port) as listener:
-        server = Server(create_app(settings))
-        tuning.tune_interpreter()
-        # uvicorn raises the signal again when it is done, and an orderly end should exit with 0.
-        for stop in (signal.SIGTERM, signal.SIGINT):
-            signal.signal(stop, server.handle_exit)
-        listener.listen(server.config.backlog)
-        host, port = listener.getsockname()[:2]
-        log.info("listening", extra={"url": f"http://{f'[{host}]' if ':' in host else host}:{port}"})
-        server.run([listener])
+        settings.workers = worker_count(settings, graph_bytes(served_paths(settings)))
+        if settings.workers == 1 and not settings.device_process:
+            tuning.return_freed_memory()
+            server = Server(create_app(settings))
+            server.prepare()
+            _listen(listener, settings.workers)
+            server.run([listener])
+        else:
+            with Parent(settings, settings.workers, listener) as parent:
+                _listen(listener, settings.workers)
+                parent.run()
+
+
+def _listen(listener: socket.socket, workers: int) -> None:
+    listener.listen(BACKLOG)
+    host, port = listener.getsockname()[:2]
+    url = f"http://{f'[{host}]' if ':' in host else host}:{port}"
+    log.info("listening", extra={"url": url, "workers": workers})
 
 
 def bind(host: str, port: int) -> socket.socket:

@@ -38,6 +38,8 @@ class Settings(Limits, BaseSettings):
     http_port: int = Field(8000, ge=0, le=65535)
     device: Device = "auto"
     threads: int | None = Field(None, ge=1, le=1024)
+    workers: int | None = Field(None, ge=1, le=256)
+    device_process: bool = False
     api_key: SecretStr | None = None
     keys_file: Path | None = None
     allowed_hosts: Annotated[list[str], NoDecode] = []
@@ -50,6 +52,7 @@ class Settings(Limits, BaseSettings):
     log_requests: Literal["none", "failed", "all"] = "failed"
     record: str | None = Field(None, repr=False)  # A URL can hold a password.
     audit_share: float = Field(0.05, ge=0, le=1)
+    keep_accepting: bool = False
     keep_days: float = Field(90, gt=0, allow_inf_nan=False)
     keep_labelled_days: float | None = Field(None, gt=0, allow_inf_nan=False)
     keep_inputs: ByteSize = Field(ByteSize(10**10), ge=0)

@@ -1,4 +1,4 @@
-"""Caveat's own two ways to ask for predictions, and the form that every protocol is read into."""
+"""Caveat's own two ways to ask for predictions."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -12,27 +12,12 @@ from caveat.engine.predictor import Predictor
 from caveat.errors import CaveatError, InputError
 from caveat.kinds import kind_of
 from caveat.record.entries import read_contexts, read_reference, read_references
-from caveat.server.batching.queued import Render
+from caveat.server.batching.queued import Call
 from caveat.server.replies import Refusal, Reply, error_reply
 from caveat.server.request import HttpRequest
 from caveat.tasks.fields import has_maps
 from caveat.tasks.options import Options, option_from_text
 from caveat.tasks.results import Result
-
-
-@dataclass(slots=True)
-class Call:
-    model: str | None
-    inputs: list[Any]
-    options: dict[str, Any]
-    """As the client gave them."""
-    render: Render
-    references: list[str | None] | None = None
-    contexts: list[str | None] | None = None
-    """Each as JSON."""
-    digest: str | None = None
-    """Of a request with an Idempotency-Key."""
-    trial: bool = False
 
 
 @dataclass(frozen=True)

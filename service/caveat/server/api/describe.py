@@ -57,6 +57,11 @@ class ModelInfo(BaseModel):
     task: TaskName
     method: str
     provider: str = Field(description="The ONNX Runtime provider that is really in use")
+    precision: str = Field("float32", description="Of the graph's arithmetic: float32, float16 or int8")
+    cuda_graphs: bool = Field(False, description="Whether a GPU replays each batch size as one CUDA graph")
+    deviation: float | None = Field(
+        None, description="How far a GPU's outputs were from the CPU's at load; at most 0.01. Null on a CPU"
+    )
     description: str
     credit: str = Field(description="Whose data the model was trained on")
     input: Input
@@ -78,12 +83,16 @@ class ModelList(BaseModel):
 
 def describe(predictor: Predictor, settings: Settings) -> ModelInfo:
     bundle, manifest, defaults = predictor.bundle, predictor.manifest, predictor.manifest.defaults
+    placement = predictor.network.runtime.placement
     return ModelInfo(
         name=bundle.name,
         version=bundle.version,
         task=manifest.task,
         method=manifest.method,
-        provider=predictor.network.runtime.provider,
+        provider=placement.provider,
+        precision=placement.precision,
+        cuda_graphs=placement.cuda_graphs,
+        deviation=placement.deviation,
         description=manifest.origin.description,
         credit=manifest.origin.credit,
         input=manifest.input,

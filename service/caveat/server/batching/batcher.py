@@ -5,14 +5,16 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from time import perf_counter
 
+from caveat.engine.machine import usable_cores
 from caveat.engine.predictor import Predictor
-from caveat.engine.runtime import CPU, usable_cores
+from caveat.engine.runtime import CPU
 from caveat.kinds import kind_of
 from caveat.server.batching.decoding import Decoder, response_bytes
 from caveat.server.batching.pace import Pace
 from caveat.server.batching.queued import Outcome, QueuedCall, drop_frames
 from caveat.server.batching.worker import Worker
 from caveat.server.budget import PixelBudget
+from caveat.server.counts import Level, SharedCounts
 from caveat.server.replies import Refusal
 from caveat.server.request import late
 from caveat.server.settings import Settings
@@ -25,11 +27,21 @@ _SWEEP_SECONDS = 0.02
 _STOPPED = "this model's worker has stopped"
 
 
+def queue_level(counts: SharedCounts, model: str) -> Level:
+    """The requests that it has admitted and not yet answered."""
+    return counts.level("queued", model)
+
+
 class Batcher:
     """Belongs to the event loop, except where a method says otherwise."""
 
     def __init__(
-        self, predictor: Predictor, settings: Settings, metrics: ModelMetrics, pixels: PixelBudget
+        self,
+        predictor: Predictor,
+        settings: Settings,
+        metrics: ModelMetrics,
+        pixels: PixelBudget,
+        counts: SharedCounts,
     ) -> None:
         self.predictor, self.metrics = predictor, metrics
         self.name, self.version = predictor.bundle.name, predictor.bundle.version
@@ -41,7 +53,8 @@ class Batcher:
 
         self._admitted: dict[QueuedCall, Callable[[Outcome], None]] = {}
         self._arrived: list[QueuedCall] = []
-        self._weight = self._inputs = 0
+        self._queued, self._weight = queue_level(counts, self.name), counts.level("queued bytes", self.name)
+        self._inputs = 0
         self._sweep_due = self._retired = False
 
         # Rows and texts are quick to decode, and mostly in Python, where a second thread gains nothing.
@@ -51,9 +64,8 @@ class Batcher:
         self._decoding = Pace()
         self._decoder = Decoder(predictor, metrics.stages["decode"], pixels, settings.max_map_bytes)
         # Images are decoded while the graph runs, where there is a second core or a GPU for that.
-        self._worker_decodes = not files or (
-            usable_cores() == 1 and predictor.network.runtime.provider == CPU
-        )
+        one_core = usable_cores() // (settings.workers or 1) <= 1
+        self._worker_decodes = not files or (one_core and predictor.network.runtime.provider == CPU)
         self._worker = Worker(predictor, self._decoder, metrics)
 
     def start(self) -> None:
@@ -72,16 +84,16 @@ class Batcher:
             raise Refusal(503, _STOPPED)
 
     def check_room(self, weight: int = 0) -> None:
-        """The queue is bounded in requests, in bytes and in time."""
+        """The queue is bounded in requests and in bytes over all workers, and in the time that this one needs."""
         self.check_alive()
         settings, pace = (
             self._settings,
             self._decoding.seconds_per_input + self._worker.pace.seconds_per_input,
         )
-        if self._admitted and (
-            len(self._admitted) >= settings.max_queue
+        if (queued := sum(self._queued.everyone)) and (
+            queued >= settings.max_queue
             # Half of the byte budget is left for the other models.
-            or 2 * (self._weight + weight) > settings.max_inflight_bytes
+            or 2 * (sum(self._weight.everyone) + weight) > settings.max_inflight_bytes
             # With a wait near the deadline, the worker would spend itself on answers that come too late.
             or 2 * self._inputs * pace > settings.timeout_seconds
         ):
@@ -89,7 +101,7 @@ class Batcher:
 
     def check_room_for_body(self, size: float) -> None:
         """In any thread. The guess at its weight may be far off, so it counts for no more than what is queued."""
-        self.check_room(min(round(size * self.weight_per_byte), self._weight))
+        self.check_room(min(round(size * self.weight_per_byte), round(sum(self._weight.everyone))))
 
     def admit(self, call: QueuedCall, respond: Callable[[Outcome], None]) -> None:
         """`respond` is called once, on the event loop."""
@@ -115,7 +127,8 @@ class Batcher:
                 call.done = True
                 raise
         self._admitted[call] = respond
-        self._weight += call.weight
+        self._queued.own[0] += 1
+        self._weight.own[0] += call.weight
         self._inputs += call.count
 
     def settle(self, call: QueuedCall, outcome: Outcome) -> None:
@@ -126,7 +139,8 @@ class Batcher:
             return
         call.done, call.inputs = True, []
         respond = self._admitted.pop(call)
-        self._weight -= call.weight
+        self._queued.own[0] -= 1
+        self._weight.own[0] -= call.weight
         self._inputs -= call.count
         if self._retired:
             self.retire()

@@ -1,4 +1,4 @@
-"""An accepted request on its way through a model's queue."""
+"""A request as it was read, and on its way through a model's queue."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -18,6 +18,23 @@ Outcome = Reply | Exception
 def drop_frames(error: Exception) -> None:
     """They hold a body or a decoded image, in a cycle that only the garbage collector would free."""
     error.__traceback__ = error.__context__ = error.__cause__ = None
+
+
+@dataclass(slots=True)
+class Call:
+    """The form that every protocol is read into."""
+
+    model: str | None
+    inputs: list[Any]
+    options: dict[str, Any]
+    """As the client gave them."""
+    render: Render
+    references: list[str | None] | None = None
+    contexts: list[str | None] | None = None
+    """Each as JSON."""
+    digest: str | None = None
+    """Of a request with an Idempotency-Key."""
+    trial: bool = False
 
 
 @dataclass(slots=True, eq=False)

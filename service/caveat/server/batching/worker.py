@@ -143,7 +143,8 @@ class Worker:
             span, self._busy_since = slice(start, start + self._max_batch), perf_counter()
             part = joined[span]
             results += predictor.answer(part, options[span])
-            metrics.batch_size.observe(len(part))
+            if not predictor.network.runtime.remote:
+                metrics.batch_size.observe(len(part))
         mark = perf_counter()
         metrics.stages["inference"].observe(mark - started, times=len(calls))
 

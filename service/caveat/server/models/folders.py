@@ -1,18 +1,14 @@
 """Which bundles the served paths hold, and what has changed since the last look."""
 
-import logging
 import os
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from caveat.bundle import MANIFEST, Bundle, read_bundle
-from caveat.bundle.folder import HASHED_FILES, INCOMING
-from caveat.engine.predictor import Predictor
-from caveat.errors import BundleError, CaveatError, DeviceError, InputError
-from caveat.server.models.example import example_input
-from caveat.server.settings import Settings
+from caveat.bundle.folder import GRAPH, HASHED_FILES, INCOMING
+from caveat.engine.sessions import Placement
+from caveat.errors import BundleError, CaveatError, DeviceError
 
 # A bundle must be gone for this many looks in a row, so that deleting it and copying another in is a swap.
 _ABSENCES = 3
@@ -21,12 +17,11 @@ _RETRY_LOOKS = 60
 _ABSENT = (FileNotFoundError, NotADirectoryError)
 
 Stamp = tuple[tuple[str, int, int, int, int], ...]
-log = logging.getLogger(__name__)
 
 
 @dataclass
 class Changes:
-    loaded: list[Predictor] = field(default_factory=list)
+    loaded: list[tuple[Bundle, Placement]] = field(default_factory=list)
     removed: list[str] = field(default_factory=list)
     failures: list[CaveatError] = field(default_factory=list)
 
@@ -34,16 +29,22 @@ class Changes:
 class Folders:
     """Polls, since file events do not cross network volumes or every container mount."""
 
-    def __init__(self, paths: Sequence[Path], settings: Settings) -> None:
+    def __init__(self, paths: Sequence[Path], load: Callable[[Bundle], Placement]) -> None:
+        """`load` makes a version ready for service, or raises."""
         # Not resolve(): a link keeps its own name while what it points to changes.
         self.paths = list(dict.fromkeys(Path(os.path.abspath(path)) for path in paths))  # noqa: PTH100
         self.broken: set[Path] = set()
-        self._settings = settings
+        self._make_ready = load
         self._stamps: dict[Path, Stamp] = {}
         self._served: dict[str, tuple[Path, str]] = {}
         """Each name's folder and version."""
         self._absences: dict[str, int] = {}
         self._looks = 0
+
+    @property
+    def versions(self) -> dict[str, str]:
+        """Of the models that belong in service."""
+        return {name: version for name, (_, version) in self._served.items()}
 
     def look(self) -> Changes:
         """Loads and warms what is new or has changed."""
@@ -75,7 +76,7 @@ class Folders:
                 raise BundleError(f"{str(folder)!r}: a model's name must be printable text; rename it")
             bundle = read_bundle(folder)
             if bundle.version != version:
-                changes.loaded.append(self._warm(bundle))
+                changes.loaded.append((bundle, self._make_ready(bundle)))
         except Exception as error:  # No bundle may take the service down, whatever is wrong with it.
             if isinstance(error, DeviceError) and self._looks == 1:
                 raise
@@ -87,13 +88,11 @@ class Folders:
             self.broken.discard(folder)
             self._served[name], self._absences[name] = (folder, bundle.version), 0
 
-    def _warm(self, bundle: Bundle) -> Predictor:
-        """A predictor warms its graph. The example also pays for the first use of all around that."""
-        settings = self._settings
-        predictor = Predictor(bundle, settings.device, settings.threads, settings.max_pixels)
-        with suppress(InputError):  # A bad example is no reason to withhold a good model.
-            predictor.predict([example_input(bundle.manifest)])
-        return predictor
+
+def graph_bytes(paths: Sequence[Path]) -> int:
+    """Of all the bundles that the paths hold."""
+    stamps = [stamp for path in paths for _, stamp in _bundles(path)]
+    return sum(size for stamp in stamps for name, _, size, *_ in stamp if name == GRAPH)
 
 
 def _bundles(path: Path) -> Iterator[tuple[Path, Stamp]]:

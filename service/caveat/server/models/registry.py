@@ -1,38 +1,63 @@
-"""The models in service, by name, kept in step with the served folders."""
+"""One process's models in service, by name."""
 
-import asyncio
-import logging
 import re
+from collections import deque
+from contextlib import suppress
 
-from caveat.bundle import find_bundle, shipped_folder
 from caveat.engine.predictor import Predictor
-from caveat.errors import BundleError, InputError
+from caveat.engine.sessions import Placement
+from caveat.errors import InputError
 from caveat.server.batching.batcher import Batcher
 from caveat.server.budget import PixelBudget
-from caveat.server.models.folders import Changes, Folders
+from caveat.server.counts import SharedCounts
+from caveat.server.models.example import example_input
 from caveat.server.replies import Refusal
 from caveat.server.settings import Settings
 from caveat.server.telemetry.metrics import Metrics, ModelMetrics
 
+GENERATION = ("generation",)
+"""Counts the switches. Raising it is what makes all workers switch in the same instant."""
 _MODEL_KEY = re.compile(rb'"model"\s*:\s*"([^"]{1,255})"')
-
-log = logging.getLogger(__name__)
 
 
 class Registry:
     """Loading happens in a thread, and the switch on the event loop, so no request sees half of one."""
 
-    def __init__(self, settings: Settings, metrics: Metrics) -> None:
+    def __init__(self, settings: Settings, metrics: Metrics, counts: SharedCounts) -> None:
         self.models: dict[str, Batcher] = {}
-        self._settings, self._metrics = settings, metrics
-        self._pixels = PixelBudget(settings.max_pixels)
-        self._folders = Folders(list(map(find_bundle, settings.paths)) or [shipped_folder()], settings)
-        changes = self._folders.look()
-        if not changes.loaded:
-            if changes.failures:
-                raise BundleError(f"no bundle could be loaded: {'; '.join(map(str, changes.failures))}")
-            raise BundleError(f"found no bundle in {', '.join(map(str, self._folders.paths))}")
-        self._apply(changes)
+        self._settings, self._metrics, self._counts = settings, metrics, counts
+        self._pixels, self._generation = PixelBudget(settings.max_pixels, counts), counts.each(GENERATION)
+        self._ready: dict[tuple[str, str], Predictor] = {}
+        self._switches: deque[tuple[int, dict[str, Predictor | None]]] = deque()
+
+    def make_ready(self, predictor: Predictor) -> Placement:
+        """In the loading thread. The example pays for the first use of all that is around the graph."""
+        with suppress(InputError):  # A bad example is no reason to withhold a good model.
+            predictor.predict([example_input(predictor.manifest)])
+        self._ready[predictor.bundle.name, predictor.bundle.version] = predictor
+        return predictor.network.runtime.placement
+
+    def switch(self, versions: dict[str, str], generation: int = 0) -> None:
+        """In the loading thread. `catch_up` puts just these in service, once that generation has come."""
+        self._switches.append((generation, {key[0]: self._ready.get(key) for key in versions.items()}))
+        self._ready.clear()
+
+    def catch_up(self) -> None:
+        """On the event loop, before each request."""
+        while self._switches and self._switches[0][0] <= sum(self._generation):
+            wanted = self._switches[0][1]
+            for name, predictor in wanted.items():
+                if predictor:
+                    self._put(predictor)
+                    wanted[name] = None
+            for name in self.models.keys() - wanted.keys():
+                self.models.pop(name).retire()
+                del self._metrics.models[name]
+            self._switches.popleft()
+
+    def predictors(self) -> list[Predictor]:
+        """In any thread."""
+        return [model.predictor for model in list(self.models.values())]
 
     def find(self, name: str | None, version: str | None = None) -> Batcher:
         model = self.models.get(name) if name is not None else None
@@ -58,39 +83,17 @@ class Registry:
         models = list(self.models.values())
         return models[0] if len(models) == 1 else None
 
-    async def watch(self) -> None:
-        while True:
-            await asyncio.sleep(self._settings.poll_seconds)
-            try:
-                self._apply(await asyncio.to_thread(self._folders.look))
-            except Exception:  # Such as no memory for a thread. The next look may go better.
-                log.exception("watching the served folders failed")
-
     def close(self) -> None:
         for model in self.models.values():
             model.retire()
 
-    def _apply(self, changes: Changes) -> None:
-        for error in changes.failures:
-            log.error("bundle skipped: %s", error)
-        self._metrics.load_failures += len(changes.failures)
-        self._metrics.broken_bundles = len(self._folders.broken)
-        for predictor in changes.loaded:
-            self._put(predictor)
-        for name in changes.removed:
-            self.models.pop(name).retire()
-            del self._metrics.models[name]
-            log.info("model removed", extra={"model": name})
-
     def _put(self, predictor: Predictor) -> None:
         name = predictor.bundle.name
         old = self.models.get(name)
-        metrics = old.metrics if old else ModelMetrics(self._metrics.routes)
-        model = Batcher(predictor, self._settings, metrics, self._pixels)
+        metrics = old.metrics if old else ModelMetrics(self._counts, name, self._metrics.routes)
+        model = Batcher(predictor, self._settings, metrics, self._pixels, self._counts)
         model.start()
         metrics.follow(predictor, lambda: model.waiting)
         self.models[name], self._metrics.models[name] = model, metrics
         if old:
             old.retire()
-        facts = {"model": name, "version": model.version, "provider": predictor.network.runtime.provider}
-        log.info("model replaced" if old else "model loaded", extra=facts)

@@ -14,7 +14,19 @@ from PIL import _imaging
 
 from caveat.server.settings import Settings
 
-_FIELDS = ("request_id", "route", "status", "duration_ms", "model", "version", "provider", "url")
+_FIELDS = (
+    "request_id",
+    "route",
+    "status",
+    "duration_ms",
+    "model",
+    "version",
+    "provider",
+    "precision",
+    "url",
+    "workers",
+    "pid",
+)
 # Under overload, a line for each refusal would be a second flood.
 _FAILURES_A_SECOND = 20
 

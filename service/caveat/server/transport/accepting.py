@@ -23,12 +23,16 @@ def accepting(listener: socket.socket, protocol: Callable[..., asyncio.Protocol]
     def first(**arguments: Any) -> asyncio.Protocol:
         with suppress(OSError):  # None waits, or no file is left.
             for _ in range(_AT_ONCE):
-                task = asyncio.create_task(_open(listener.accept()[0], partial(protocol, **arguments)))
-                _opening.add(task)
-                task.add_done_callback(_opening.discard)
+                open_connection(listener.accept()[0], partial(protocol, **arguments))
         return protocol(**arguments)
 
     return first
+
+
+def open_connection(accepted: socket.socket, protocol: Callable[[], asyncio.Protocol]) -> None:
+    task = asyncio.create_task(_open(accepted, protocol))
+    _opening.add(task)
+    task.add_done_callback(_opening.discard)
 
 
 async def _open(accepted: socket.socket, protocol: Callable[[], asyncio.Protocol]) -> None:

@@ -17,12 +17,15 @@ from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from caveat.server.api.predictions import PredictionUrl, match
 from caveat.server.pipeline import SMALL_BODY
+from caveat.server.transport.balancing import Balancer
 from caveat.server.transport.fast_path import FastPath
 from caveat.server.transport.lingering import SILENCE_SECONDS
 
 MAX_HEAD_BYTES = 2**16
 # Many clients send the head and the body apart. After this long the request is uvicorn's, as a slow one.
 BODY_PATIENCE_SECONDS = 0.02
+# A connection counts as busy for this long after a response.
+_BUSY_SECONDS = 0.1
 # Reading goes on until this much waits behind a request, since only a read shows that a client has left.
 _READ_AHEAD = 2**16
 # uvicorn refuses a very long URL by raising, which it can do only within the parser.
@@ -51,6 +54,11 @@ class Connection(HttpToolsProtocol):
     flow: _Flow
     _idle_timer: asyncio.TimerHandle
 
+    def __init__(self, balancer: Balancer | None = None, adopted: bool = False, **arguments: Any) -> None:
+        """An `adopted` one comes from another worker."""
+        super().__init__(**arguments)
+        self._balancer, self._adopted = balancer, adopted
+
     def connection_made(self, transport: Any) -> None:
         super().connection_made(transport)
         self.flow = _Flow(transport)
@@ -66,15 +74,23 @@ class Connection(HttpToolsProtocol):
         self._patience: asyncio.TimerHandle | None = None
         self._idle_since: float | None = monotonic()
         self._close_if_idle()
+        if self._balancer and not self._adopted:
+            self._balancer.add(1)
+            self._pass_on(self._balancer)
 
     def connection_lost(self, exc: Exception | None) -> None:
         if self._kept:
             self._hand_over()
         super().connection_lost(exc)
         self._idle_timer.cancel()
+        if self._balancer and self.busy_lately():
+            self._balancer.add(-1)
         fast_path, self._fast_path, self._unparsed = self._fast_path, None, b""
         if fast_path and fast_path.handler:
             fast_path.handler.abandon()
+
+    def busy_lately(self) -> bool:
+        return self._idle_since is None or monotonic() - self._idle_since < _BUSY_SECONDS
 
     def shutdown(self) -> None:
         # uvicorn closes a connection on which it knows of no request.
@@ -211,7 +227,28 @@ class Connection(HttpToolsProtocol):
 
     def _finished(self) -> None:
         self._idle_since = monotonic()
+        if self._balancer and self._balancer.crowded and self._is_between_requests():
+            self.flow.pause_reading()
+            self.loop.call_soon(self._move, self._balancer, 0.001)
         self._go_on()
+
+    def _is_between_requests(self) -> bool:
+        arriving = self._unparsed or self._head_bytes or self._in_body
+        return not (arriving or self._busy() or self._refused or self.transport.is_closing())
+
+    def _move(self, balancer: Balancer, pause: float) -> None:
+        """To another worker, once the response has left. Meanwhile the next request waits in the socket."""
+        if self._is_between_requests() and self.transport.get_write_buffer_size() and pause < _BUSY_SECONDS:
+            self.loop.call_later(pause, self._move, balancer, 2 * pause)
+            return
+        if self._is_between_requests():
+            self._pass_on(balancer)
+        if not self.transport.is_closing():
+            self.flow.resume_reading()
+
+    def _pass_on(self, balancer: Balancer) -> None:
+        if balancer.pass_on(self.transport):
+            self._balancer = None
 
     def _go_on(self) -> None:
         if self._unparsed:

@@ -10,11 +10,12 @@ from pydantic import ValidationError
 from caveat.engine.predictor import Predictor
 from caveat.errors import InputError, LimitError, first_problem
 from caveat.record.entries import read_contexts, read_references
-from caveat.server.api.calls import Call, Dialect, envelope, json_parameter
+from caveat.server.api.calls import Dialect, envelope, json_parameter
 from caveat.server.api.oip.inputs import read_inputs
 from caveat.server.api.oip.messages import InferenceRequest, TensorMetadata
 from caveat.server.api.oip.outputs import check_padded_size, map_field, output_metadata, output_tensor
 from caveat.server.api.oip.tensors import pack_texts
+from caveat.server.batching.queued import Call
 from caveat.server.replies import JSON, Headers, Refusal, Reply, failure
 from caveat.server.request import ENCODINGS, HttpRequest
 from caveat.tasks.options import Options, option_from_text

@@ -1,0 +1,36 @@
+"""What each stage costs for one input, on one thread of this process."""
+
+from collections.abc import Callable, Sequence
+from statistics import median
+from time import perf_counter
+from typing import Any
+
+from caveat.engine.predictor import Predictor
+from caveat.server.api.calls import render_json
+
+GRAPH = "the graph"
+
+
+def stage_seconds(predictor: Predictor, inputs: Sequence[Any], seconds: float) -> dict[str, float]:
+    """In batches of all of `inputs`, each of which is its own request. The stages alternate, as in service."""
+    network, options = predictor.network, predictor.default_options
+    times: dict[str, list[float]] = {}
+
+    def timed(stage: str, work: Callable[[], Any]) -> Any:
+        started, outcome = perf_counter(), work()
+        times.setdefault(stage, []).append((perf_counter() - started) / len(inputs))
+        return outcome
+
+    def one_round() -> None:
+        batch = timed("decoding", lambda: predictor.prepare(inputs))
+        outputs = timed(GRAPH, lambda: network.runtime.run(batch.arrays))
+        results = timed(
+            "concluding",
+            lambda: predictor.conclude(batch, network.interpret(batch, outputs), [options] * len(batch)),
+        )
+        timed("encoding", lambda: [render_json(predictor, options, [result]) for result in results])
+
+    end = perf_counter() + seconds
+    while len(times.get(GRAPH, ())) < 3 or perf_counter() < end:
+        one_round()
+    return {stage: median(found) for stage, found in times.items()}
