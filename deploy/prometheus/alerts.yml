@@ -58,6 +58,24 @@ groups:
           summary: A bundle in a served folder does not load
           runbook: docs/monitoring.md#caveatbrokenbundle
 
+      - alert: CaveatRecordFailing
+        expr: sum(increase(caveat_record_errors_total[5m])) > 0
+        for: 1m
+        labels:
+          severity: warning
+        annotations:
+          summary: The record is refusing truths and reviews
+          runbook: docs/monitoring.md#caveatrecordfailing
+
+      - alert: CaveatDoubtfulTruths
+        expr: max by (model) (caveat_doubtful_truths) >= 10
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: 'Doubtful truths of "{{ $labels.model }}" wait for a person'
+          runbook: docs/monitoring.md#caveatdoubtfultruths
+
       - alert: CaveatRecordDropping
         expr: sum by (model) (increase(caveat_record_dropped_total[5m])) > 0
         for: 1m

@@ -141,6 +141,30 @@ tests:
               runbook: docs/monitoring.md#caveatrecorddropping
       - { eval_time: 20m, alertname: CaveatRecordDropping, exp_alerts: [] }
 
+  - name: the record's routes fail for a while, and doubtful truths pile up
+    interval: 1m
+    input_series:
+      - { series: 'caveat_record_errors_total{instance="a"}', values: 0x4 1+1x4 5x20 }
+      - { series: 'caveat_doubtful_truths{model="psi", instance="a"}', values: 30x30 }
+      - { series: 'caveat_doubtful_truths{model="typo", instance="a"}', values: 6x30 }
+      - { series: 'caveat_doubtful_truths{model="typo", instance="b"}', values: 6x30 }
+    alert_rule_test:
+      - eval_time: 8m
+        alertname: CaveatRecordFailing
+        exp_alerts:
+          - exp_labels: { severity: warning }
+            exp_annotations:
+              summary: The record is refusing truths and reviews
+              runbook: docs/monitoring.md#caveatrecordfailing
+      - { eval_time: 20m, alertname: CaveatRecordFailing, exp_alerts: [] }
+      - eval_time: 20m
+        alertname: CaveatDoubtfulTruths
+        exp_alerts:
+          - exp_labels: { severity: warning, model: psi }
+            exp_annotations:
+              summary: Doubtful truths of "psi" wait for a person
+              runbook: docs/monitoring.md#caveatdoubtfultruths
+
   - name: a broken promise, and one that is repaired in time
     interval: 1m
     input_series:

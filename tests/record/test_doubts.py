@@ -7,7 +7,7 @@ from caveat.bundle.manifest import Target
 from caveat.record.reading import audit_of, audited_truths, find_answers
 from caveat.truths.doubts import KnownRange
 from tests import tiny
-from tests.server.harness import request_for, running
+from tests.server.harness import request_for, running, samples, total
 
 
 class Desk:
@@ -40,6 +40,8 @@ class Desk:
         queues = self.http.get("/review/waiting").json()["models"]["regression"]
         listed = self.http.get("/answers?doubtful=true").json()["answers"]
         assert queues["doubtful"] == len(listed) == audit_of(self.record, "regression", self.version).doubtful
+        assert self.http.get("/models/regression/promises").json()["doubtful"] == len(listed)
+        assert total(samples(self.http), "caveat_doubtful_truths") == len(listed)
         return queues["doubtful"], queues["audit"]
 
 

@@ -76,15 +76,20 @@ class Audits:
             "1 where the answers that it guards go to a person",
             labels=["model", "promise"],
         )
+        doubtful = GaugeMetricFamily(
+            "caveat_doubtful_truths", "Truths that wait for a person", labels=["model"]
+        )
         for predictor in self._in_service():
             auditor = self._auditors.get(predictor, {}).get(predictor.bundle.version)
+            if auditor and auditor.latest:
+                doubtful.add_metric([predictor.bundle.name], auditor.latest.doubtful)
             for promise, standing in auditor.latest.standings().items() if auditor and auditor.latest else ():
                 _add(totals, labels := [predictor.bundle.name, promise], standing)
                 suspended.add_metric(labels, promise in _suspended(predictor))
                 ranked = sorted(standing.parts, key=lambda part: (part.status != "broken", -part.examples))
                 for part in ranked[:_MOST_PARTS]:
                     _add(parts, [*labels, part.label or "", part.segment or ""], part)
-        yield from (*totals, *parts, suspended)
+        yield from (*totals, *parts, suspended, doubtful)
         held = GaugeMetricFamily(
             "caveat_held_candidates", "Candidates that the gate has left to a person", labels=["model"]
         )
