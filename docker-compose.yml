@@ -37,6 +37,7 @@ services:
       CAVEAT_CORS_ORIGINS:
       CAVEAT_AUDIT_SHARE:
       CAVEAT_KEEP_DAYS:
+      CAVEAT_KEEP_LABELLED_DAYS:
       CAVEAT_KEEP_INPUTS:
       CAVEAT_KEEP_ANSWERS:
     volumes: ["${CAVEAT_BUNDLES:-./bundles}:/bundles:ro", "socket:/run/postgresql"]

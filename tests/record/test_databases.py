@@ -197,6 +197,15 @@ def test_a_mistyped_database_is_refused_and_becomes_no_folder(mistake, tmp_path,
     assert PASSWORD not in str(refusal.value) and list(tmp_path.iterdir()) == []
 
 
+@pytest.mark.parametrize(
+    ("login", "query"),
+    [("me@corp:secret", ""), ("me@corp:se@cr/et", "?application_name=a@b"), ("me@corp:1/t", "")],
+)
+def test_a_login_with_unescaped_signs_is_not_taken_for_the_host(login, query):
+    with Record(f"postgresql://{login}@db.invalid/x{query}") as record:
+        assert record.name == "postgresql://me@corp@db.invalid/x"
+
+
 def test_a_folder_may_have_an_odd_name_or_a_line_break_after_it(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for location in ("./day=1", "day=1", "plain\n", "me@work"):

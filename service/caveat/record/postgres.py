@@ -17,7 +17,7 @@ from caveat.errors import RecordError
 # How long the server may stay silent when it has no work to do, as in the pool's check of a connection.
 IDLE_SILENCE_SECONDS = 5
 _TIMEOUTS = {"connect_timeout": "3", "tcp_user_timeout": "10000", "keepalives_idle": "10"}
-_PASSWORD = re.compile(r"(^postgresql://[^:/]*:)(.*)@")
+_LOGIN = re.compile(r"(?<=^postgresql://)([^:/]*):(.*?)@(?=[^@/?]*(?:/[^@?]*)?(?:\?|$))")
 # No stored text holds this control character, since references refuse it and JSON escapes it.
 _ESCAPED = re.compile("\x01([0-9a-f]{6})")
 
@@ -61,11 +61,14 @@ def postgres_engine(location: str, pool_seconds: float) -> tuple[sql.Engine, str
 def _parse(location: str) -> dict[str, Any]:
     url = re.sub(r"^postgres(ql)?(\+\w+)?://", "postgresql://", location)
     # libpq ends a password at its first @ or /, and would take the rest for a host or a database, and show it.
-    escaped = _PASSWORD.sub(lambda found: f"{found[1]}{quote(unquote(found[2]), safe='')}@", url)
-    for text, forbidden in [(url, "@" if url != escaped else "\0"), (escaped, "\0")]:
+    escaped = _LOGIN.sub(
+        lambda found: ":".join(quote(unquote(part), "") for part in found.groups()) + "@", url
+    )
+    for text in (url, escaped):
         with suppress(psycopg.ProgrammingError, UnicodeError):  # Its message quotes the text.
             settings = conninfo_to_dict(text)
-            if not any(forbidden in str(settings.get(name)) for name in ("host", "port", "dbname")):
+            shown = ["host", "port"] if text == escaped else ["host", "port", "dbname"]
+            if not any("@" in str(settings.get(name)) for name in shown):
                 return settings
     raise RecordError(
         "a record is a folder, or postgresql://USER:PASSWORD@HOST/DATABASE, or host=HOST dbname=DATABASE. "

@@ -36,6 +36,8 @@ from caveat.tasks.results import Interval, MapSummary, Result, plain
 T = TypeVar("T")
 # Most of them sleep, while other replicas flush their buffers.
 _THREADS = 32
+# The least that a route gets, however short the deadline of predictions is.
+_ROUTE_SECONDS = 30
 # A process gives these requests' repeats the same ids again. The record's writer recognises any other repeat.
 _RECENT_REQUESTS, _RECENT_SECONDS = 20_000, 3600
 # How long a route's failure counts against `caveat_record_up`, unless a route succeeds.
@@ -90,7 +92,7 @@ class Recorder:
     async def run(self, work: Callable[[], T]) -> T:
         """For a route: off the event loop, and a 503 where the record fails or is too slow."""
         try:
-            async with asyncio.timeout(self._settings.timeout_seconds):
+            async with asyncio.timeout(max(self._settings.timeout_seconds, _ROUTE_SECONDS)):
                 outcome = await asyncio.get_running_loop().run_in_executor(self._threads, work)
         except (RecordError, TimeoutError) as error:
             log.warning("%s", str(error) or "the record did not answer in time")
