@@ -34,12 +34,14 @@ def stated_terms(name):
 
 @pytest.mark.parametrize("name", sorted({requirement.name for requirement in SHIPPED}))
 def test_the_docs_give_a_packages_terms_as_it_states_them(name):
-    assert f"| `{name}` |" in TERMS
+    (row,) = (
+        line for line in TERMS.splitlines() if line.startswith("| `") and f"`{name}`" in line.split("|")[1]
+    )
     try:
         terms = stated_terms(name)
     except PackageNotFoundError:
         pytest.skip(f"{name} is not installed here")
-    assert f"| `{name}` | {terms} |" in TERMS
+    assert row.endswith(f"| {terms} |")
 
 
 def test_the_constraints_pin_every_package_for_every_platform():
