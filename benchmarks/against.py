@@ -11,9 +11,9 @@ import numpy as np
 
 from benchmarks.harness.rounds import ratio, rounds
 from benchmarks.harness.servers import HERE, LOAD_CORE, Server
-from benchmarks.harness.traffic import varied_inputs
 from caveat.bundle import read_bundle
 from caveat.engine.predictor import Predictor
+from caveat.inputs.samples import varied_inputs
 
 
 @click.command(context_settings={"show_default": True})

@@ -17,8 +17,8 @@ import caveat
 from benchmarks.against import shown, turn
 from benchmarks.harness.rounds import rounds
 from benchmarks.harness.servers import LOAD_CORE, Server
-from benchmarks.harness.traffic import varied_inputs
 from caveat.bundle import find_bundle, read_bundle
+from caveat.inputs.samples import varied_inputs
 from caveat.record.database import open_record
 from caveat.record.entries import Ids, Label, NewAnswer
 from caveat.record.labelling import add_truths

@@ -22,8 +22,11 @@ def server_rows(model):
     alone, crowded = model["alone"], model["crowded"]
     for name, server in model["servers"].items():
         size, wait = server["batching"]
+        tuning = [f"{server['workers']} workers"] * (server["workers"] > 1) + [f"batch {size}, {wait} ms"] * (
+            size > 1
+        )
         yield [
-            name + (f" (batch {size}, {wait} ms)" if size > 1 else ""),
+            name + (f" ({', '.join(tuning)})" if tuning else ""),
             *(figure(load[name][field]) for load in (alone, crowded) for field in ("p50", "p99")),
             figure(median(crowded[name]["rates"])),
             figure(server["megabytes"]),

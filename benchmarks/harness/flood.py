@@ -11,8 +11,8 @@ from dataclasses import dataclass, field
 
 import aiohttp
 
-from benchmarks.harness.traffic import varied_inputs
 from caveat.bundle import read_bundle
+from caveat.inputs.samples import varied_inputs
 
 
 @dataclass

@@ -1,4 +1,4 @@
-"""Each server in its own environment, as a group of processes pinned to one core, and wrk on another."""
+"""Each server in its own environment and process group: on one core with wrk on another, or on all beside wrk."""
 
 import json
 import os
@@ -18,8 +18,9 @@ import httpx
 import psutil
 
 HERE = Path(__file__).parents[1]
-ENVIRONMENTS = HERE.parent / ".venv-peers"
-LOAD_CORE, *_, SERVER_CORE = sorted(os.sched_getaffinity(0))
+ENVIRONMENTS = Path(os.environ.get("PEERS_FOLDER", HERE.parent / ".venv-peers"))
+CORES = sorted(os.sched_getaffinity(0))
+LOAD_CORE, *_, SERVER_CORE = CORES
 
 PEERS = {
     "FastAPI": [f"fastapi=={version('fastapi')}", f"uvicorn[standard]=={version('uvicorn')}"],
@@ -56,7 +57,7 @@ def install(peer, device):
     """The peer, beside this checkout's predictor with the very versions that Caveat runs it on."""
     python = peer_python(peer)
     runtime = "onnxruntime-gpu" if os.uname().machine == "x86_64" else "onnxruntime"
-    wanted = [*PEERS[peer], *(f"{name}=={version(name)}" for name in PREDICTOR_NEEDS)]
+    wanted = [*PEERS[peer], *(f"{name}=={version(name)}" for name in (*PREDICTOR_NEEDS, "threadpoolctl"))]
     wanted.append(f"{runtime}{'[cuda,cudnn]' if device == 'cuda' else ''}=={version(runtime)}")
     record = python.parents[1] / "installed.json"
     if record.exists() and json.loads(record.read_text()) == wanted:
@@ -65,19 +66,31 @@ def install(peer, device):
     subprocess.run([sys.executable, "-m", "venv", "--clear", "--without-pip", record.parent], check=True)
     pip = [sys.executable, "-m", "pip", "--python", python, "install", "--quiet"]
     subprocess.run([*pip, *wanted], check=True)
-    subprocess.run([*pip, "--no-deps", "--editable", HERE.parent], check=True)
     record.write_text(json.dumps(wanted))
 
 
 class Server:
     """Stopped by SIGSTOP while it is not being measured, since some peers poll when they are idle.
 
-    `batching` is a peer's largest batch and its wait in milliseconds. `probe` is a request for it to answer.
-    `command` starts any other server, and takes the port last.
+    `batching` is a peer's largest batch and its wait in milliseconds, and `workers` its number of processes.
+    `probe` is a request for it to answer. `command` starts any other server, and takes the port last.
     """
 
-    def __init__(self, name, bundles, device, probe, batching=(1, 0), checkout=HERE.parent, command=None):
-        self.name, self.batching = name, batching
+    def __init__(
+        self,
+        name,
+        bundles,
+        device,
+        probe,
+        batching=(1, 0),
+        checkout=HERE.parent,
+        command=None,
+        cores=(SERVER_CORE,),
+        workers=1,
+        env=None,
+    ):
+        self.name, self.batching, self.workers = name, batching, workers
+        self._load_cores = [LOAD_CORE] if list(cores) == [SERVER_CORE] else CORES
         with socket.create_server(("127.0.0.1", 0)) as free:
             port = free.getsockname()[1]
         self.url = f"http://127.0.0.1:{port}{'/v2/models/model/infer' if name == 'MLServer' else '/predict'}"
@@ -101,15 +114,17 @@ class Server:
                 device,
                 port,
                 *batching,
+                workers,
             ]
         self._folder = Path(tempfile.mkdtemp())
         self._client = httpx.Client(headers={"Accept-Encoding": "identity"}, timeout=60, trust_env=False)
         started = time.perf_counter()
         with (self._folder / "log").open("w") as log:
             self._process = subprocess.Popen(
-                [*pinned(SERVER_CORE), *map(str, command)],
+                [*pinned(cores), *map(str, command)],
                 env={name: value for name, value in os.environ.items() if not name.startswith("CAVEAT_")}
-                | {"PYTHONPATH": os.pathsep.join(str(checkout / part) for part in ("service", "models"))},
+                | {"PYTHONPATH": os.pathsep.join(str(checkout / part) for part in ("service", "models"))}
+                | (env or {}),
                 cwd=self._folder,
                 stdout=log,
                 stderr=log,
@@ -137,20 +152,24 @@ class Server:
 
     def load(self, requests, clients, seconds):
         """Requests a second, and each one's milliseconds."""
-        bodies = self._folder / "bodies"
-        bodies.write_text("".join(json.dumps(self._wrap(request)) + "\n" for request in requests))
-        wrk = [
-            "wrk",
-            "-t1",
-            f"-c{clients}",
-            "-d10m",
-            "--timeout=60s",
-            "-s",
-            HERE / "harness/load.lua",
-            self.url,
-        ]
         with self.awake():
-            command = [*pinned(LOAD_CORE), *map(str, [*wrk, "--", bodies, seconds, clients])]
+            return self.wrk(requests, clients, seconds)
+
+    def wrk(self, requests, clients, seconds):
+        """The same, for a server that is awake."""
+        with tempfile.NamedTemporaryFile("w", buffering=1, dir=self._folder) as bodies:
+            bodies.writelines(json.dumps(self._wrap(request)) + "\n" for request in requests)
+            flags = ["-t1", f"-c{clients}", "-d10m", "--timeout=60s", f"-s{HERE / 'harness/load.lua'}"]
+            command = [
+                *pinned(self._load_cores),
+                "wrk",
+                *flags,
+                self.url,
+                "--",
+                bodies.name,
+                f"{seconds}",
+                f"{clients}",
+            ]
             run = json.loads(subprocess.check_output(command, timeout=seconds + 120).splitlines()[-1])
         if run["failed"] or not run["requests"]:
             raise RuntimeError(f"{self.name} failed {run['failed']} requests:\n{self._log()}")
@@ -161,14 +180,11 @@ class Server:
         }
 
     def cpu_seconds(self):
-        """Of its threads. psutil's figure moves in steps of 10 ms."""
-        threads = Path(f"/proc/{self._process.pid}/task").glob("*/schedstat")
-        return sum(int(thread.read_text().split()[0]) for thread in threads) / 1e9
+        return sum(map(cpu_seconds, self.processes()))
 
-    def megabytes(self, shared=False):
-        """Resident memory of all its processes. Libraries that they share would count once for each."""
-        usage = [process.memory_info() for process in self._processes()]
-        return sum(part.rss - (0 if shared else part.shared) for part in usage) / 1e6
+    def megabytes(self):
+        """Of all its processes. A page that several share counts once."""
+        return sum(process.memory_full_info().pss for process in self.processes()) / 1e6
 
     @contextmanager
     def awake(self):
@@ -199,7 +215,7 @@ class Server:
         answer = reply.raise_for_status().json()
         return json.loads(answer["outputs"][0]["data"][0]) if self.name == "MLServer" else answer
 
-    def _processes(self):
+    def processes(self):
         first = psutil.Process(self._process.pid)
         return [first, *first.children(recursive=True)]
 
@@ -207,5 +223,11 @@ class Server:
         return (self._folder / "log").read_text()[-3000:]
 
 
-def pinned(core):
-    return ["taskset", "--cpu-list", str(core)]
+def cpu_seconds(process):
+    """Of its threads. psutil's figure moves in steps of 10 ms."""
+    threads = Path(f"/proc/{process.pid}/task").glob("*/schedstat")
+    return sum(int(thread.read_text().split()[0]) for thread in threads) / 1e9
+
+
+def pinned(cores):
+    return ["taskset", "--cpu-list", ",".join(map(str, cores))]

@@ -1,13 +1,15 @@
 """FastAPI as its tutorial has it: a typed body, a declared response, and `def` for blocking work."""
 
+from functools import cache
 from typing import Any
 
 import uvicorn
 from fastapi import FastAPI
 from pydantic import BaseModel
-from work import HOST, KEEP_ALIVE, PORT, Work
+from work import HOST, KEEP_ALIVE, PORT, WORKERS, Work
 
-app, work = FastAPI(), Work()
+work = cache(Work)
+app = FastAPI(on_startup=[work])
 
 
 class Request(BaseModel):
@@ -17,7 +19,9 @@ class Request(BaseModel):
 
 @app.post("/predict")
 def predict(request: Request) -> dict[str, Any]:
-    return work.answer([{"inputs": request.inputs}])[0]
+    return work().answer([{"inputs": request.inputs}])[0]
 
 
-uvicorn.run(app, host=HOST, port=PORT, access_log=False, log_level="warning", **KEEP_ALIVE)
+if __name__ == "__main__":
+    quiet = {"access_log": False, "log_level": "warning"}
+    uvicorn.run("with_fastapi:app", host=HOST, port=PORT, workers=WORKERS, **quiet, **KEEP_ALIVE)

@@ -1,7 +1,7 @@
-"""LitServe with one worker, since it has one core."""
+"""LitServe with as many HTTP servers as workers."""
 
 import litserve
-from work import BATCH, HOST, KEEP_ALIVE, PORT, TIMEOUT_SECONDS, WAIT_MS, Work
+from work import BATCH, HOST, KEEP_ALIVE, PORT, TIMEOUT_SECONDS, WAIT_MS, WORKERS, Work
 
 
 class Api(litserve.LitAPI):
@@ -15,5 +15,14 @@ class Api(litserve.LitAPI):
 if __name__ == "__main__":
     api = Api(max_batch_size=BATCH, batch_timeout=WAIT_MS / 1000)
     # The accelerator only tells it how many workers to start. The predictor takes its own device.
-    server = litserve.LitServer(api, accelerator="cpu", timeout=TIMEOUT_SECONDS, fast_queue=True)
-    server.run(host=HOST, port=PORT, log_level="warning", generate_client_file=False, **KEEP_ALIVE)
+    server = litserve.LitServer(
+        api, accelerator="cpu", workers_per_device=WORKERS, timeout=TIMEOUT_SECONDS, fast_queue=True
+    )
+    server.run(
+        host=HOST,
+        port=PORT,
+        num_api_servers=WORKERS,
+        log_level="warning",
+        generate_client_file=False,
+        **KEEP_ALIVE,
+    )

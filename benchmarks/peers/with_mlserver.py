@@ -1,4 +1,4 @@
-"""MLServer with a custom runtime and no worker pool, since it has one core.
+"""MLServer with a custom runtime and a worker pool only where it is given several workers.
 
 It speaks only the V2 protocol, so a request and its response each travel as JSON text in one BYTES tensor.
 That costs it less than a tensor for each field would.
@@ -8,7 +8,7 @@ import orjson
 import uvloop
 from mlserver import MLModel, MLServer, ModelSettings, Settings
 from mlserver.types import InferenceResponse, ResponseOutput
-from work import BATCH, HOST, KEEP_ALIVE, PORT, WAIT_MS, Work
+from work import BATCH, HOST, KEEP_ALIVE, PORT, WAIT_MS, WORKERS, Work
 
 
 class Runtime(MLModel):
@@ -25,7 +25,12 @@ class Runtime(MLModel):
 
 async def main():
     settings = Settings(
-        host=HOST, http_port=PORT, grpc_port=0, metrics_port=0, parallel_workers=0, debug=False
+        host=HOST,
+        http_port=PORT,
+        grpc_port=0,
+        metrics_port=0,
+        parallel_workers=WORKERS if WORKERS > 1 else 0,
+        debug=False,
     )
     settings._custom_rest_server_settings = KEEP_ALIVE
     model = ModelSettings(
@@ -34,4 +39,5 @@ async def main():
     await MLServer(settings).start([model])
 
 
-uvloop.run(main())
+if __name__ == "__main__":
+    uvloop.run(main())

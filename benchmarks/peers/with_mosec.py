@@ -1,10 +1,10 @@
-"""Mosec with one stage, since it has one core, and orjson in place of its default serialiser."""
+"""Mosec with one stage, since on a CPU a second only adds a copy, and orjson in place of its own serialiser."""
 
 import os
 
 import orjson
 from mosec import Server, Worker
-from work import BATCH, HOST, PORT, TIMEOUT_SECONDS, WAIT_MS, Work
+from work import BATCH, HOST, PORT, TIMEOUT_SECONDS, WAIT_MS, WORKERS, Work
 
 
 class Inference(Worker):
@@ -25,5 +25,7 @@ class Inference(Worker):
 if __name__ == "__main__":
     os.environ.update(MOSEC_ADDRESS=HOST, MOSEC_PORT=str(PORT), MOSEC_TIMEOUT=str(1000 * TIMEOUT_SECONDS))
     server = Server()
-    server.append_worker(Inference, max_batch_size=BATCH, max_wait_time=WAIT_MS, route="/predict")
+    server.append_worker(
+        Inference, num=WORKERS, max_batch_size=BATCH, max_wait_time=WAIT_MS, route="/predict"
+    )
     server.run()
