@@ -94,6 +94,7 @@ class Running:
     def block(self, name):
         """Leaves the model's worker inside a first request. Returns the gate, and that request's future."""
         gate = Gate(self.models[name].predictor)
+        self.models[name]._worker.is_quick = lambda calls: False  # The gate would hold the event loop.
         self.gates.append(gate)
         first = self.submit(request_for(name))
         eventually(lambda: gate.batches)

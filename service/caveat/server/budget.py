@@ -42,7 +42,7 @@ class Reservation:
         """A request must leave as much free as it holds, so large ones never shut out smaller ones."""
         budget, size = self._budget, self.size + more
         with budget.lock:
-            if self._released or not more:  # A thread can still be at work for a request that has ended.
+            if self._released:  # A thread can still be at work for a request that has ended.
                 pass
             elif self._overdrawn:
                 budget.overdraft.own[0] += more

@@ -7,7 +7,6 @@ from time import perf_counter
 
 from caveat.engine.machine import usable_cores
 from caveat.engine.predictor import Predictor
-from caveat.engine.runtime import CPU
 from caveat.kinds import kind_of
 from caveat.server.batching.decoding import Decoder, response_bytes
 from caveat.server.batching.pace import Pace
@@ -63,9 +62,9 @@ class Batcher:
         self._decoders = ThreadPoolExecutor(self._decoder_count, f"decode-{self.name}")
         self._decoding = Pace()
         self._decoder = Decoder(predictor, metrics.stages["decode"], pixels, settings.max_map_bytes)
-        # Images are decoded while the graph runs, where there is a second core or a GPU for that.
+        # Images are decoded while the graph runs, where this process has a second core for that.
         one_core = usable_cores() // (settings.workers or 1) <= 1
-        self._worker_decodes = not files or (one_core and predictor.network.runtime.provider == CPU)
+        self._worker_decodes = not files or one_core
         self._worker = Worker(predictor, self._decoder, metrics)
 
     def start(self) -> None:
@@ -173,7 +172,10 @@ class Batcher:
             self._loop.call_soon(self._gather, count)
         else:
             calls, self._arrived = self._arrived, []
-            self._worker.put(calls)
+            if self._worker.is_quick(calls):
+                self._settle_all(self._worker.answer_now(calls))
+            else:
+                self._worker.put(calls)
 
     def _decode_aside(self, call: QueuedCall) -> None:
         """In a decoding thread."""

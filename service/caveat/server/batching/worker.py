@@ -1,10 +1,12 @@
 """The thread that runs one model.
 
 It takes whatever is queued and goes: a lone request never waits for company, and batches grow by themselves
-under load. It meets the event loop once for each batch, not once for each request.
+under load. It meets the event loop once for each batch, not once for each request. A batch of rows that
+takes only a moment is answered on the event loop itself.
 """
 
 import logging
+import math
 import threading
 from collections import deque
 from collections.abc import Callable
@@ -12,6 +14,7 @@ from queue import SimpleQueue
 from time import perf_counter, thread_time
 
 from caveat.engine.predictor import Predictor
+from caveat.engine.runtime import CPU
 from caveat.errors import LimitError
 from caveat.inputs import Batch
 from caveat.server.batching.decoding import Decoder
@@ -23,6 +26,7 @@ from caveat.tasks.results import Result
 # A worker that has spent this long on one batch counts as dead.
 STUCK_SECONDS = 120
 DECODING_SECONDS = 0.05
+_QUICK_SECONDS = 0.005
 
 Outcomes = list[tuple[QueuedCall, Outcome]]
 log = logging.getLogger(__name__)
@@ -35,6 +39,12 @@ class Worker:
         self.pace = Pace()
         # A few rows' time is all overhead, by which a large request would seem to need many seconds.
         self._untimed = self._max_batch // 2 if predictor.manifest.input.features else 0
+        # Only rows that this process runs take a time that the last batch foretells.
+        encoder, runtime = predictor.network.encoder, predictor.network.runtime
+        plain = not (encoder.decodes_files or any(layout.ragged for layout in encoder.layouts.values()))
+        self._inline = self._max_batch if plain and runtime.provider == CPU and not runtime.remote else 0
+        self._last_batch = math.inf, 1
+        """Its seconds and its inputs."""
         self.queue: deque[QueuedCall] = deque()
         self._wake: SimpleQueue[bool] = SimpleQueue()
         self._busy_since: float | None = None
@@ -53,6 +63,22 @@ class Worker:
         """From any thread. Those without a batch are decoded here."""
         self.queue += calls
         self._wake.put(True)
+
+    def is_quick(self, calls: list[QueuedCall]) -> bool:
+        """Whether the thread is idle, and these would be answered in less time than is worth a trip to it."""
+        inputs, (seconds, timed) = sum([call.count for call in calls]), self._last_batch
+        idle = not (self.queue or self._busy_since or self._ended)
+        return idle and inputs <= self._inline and seconds * max(1, inputs / timed) < _QUICK_SECONDS
+
+    def answer_now(self, calls: list[QueuedCall]) -> Outcomes:
+        """In the caller's thread, for calls that are quick."""
+        calls = [call for call in calls if not call.done]
+        for call in calls:
+            call.running = True
+        outcomes = self._answer(calls)
+        if self.queue:  # Slow decoding has left some for the thread.
+            self._wake.put(True)
+        return outcomes
 
     def stop(self) -> None:
         self._wake.put(False)
@@ -95,8 +121,9 @@ class Worker:
                 return [*failures, *((call, error) for call in calls)]
         self._metrics.stages["queue"].observe_all([started - call.queued_at for call in calls])
         answers = self._isolate(calls, batch)
+        self._last_batch = perf_counter() - started, len(batch)
         if answers and len(batch) > self._untimed:
-            self.pace.add(perf_counter() - started, len(batch))
+            self.pace.add(*self._last_batch)
         return failures + answers
 
     def _decode_each(self, calls: list[QueuedCall]) -> Outcomes:

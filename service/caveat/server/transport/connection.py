@@ -36,6 +36,10 @@ _BAD_REQUEST = (
     b"HTTP/1.1 400 Bad Request\r\nconnection: close\r\n"
     b"content-type: text/plain; charset=utf-8\r\ncontent-length: %d\r\n\r\n%b"
 )
+# A client sends the same few heads again and again. Those that the parser has found fit for the fast path are kept
+# by their bytes, each with its URL, its headers and its body's length, and a repeat skips the parser.
+_USUAL_HEAD, _MOST_HEADS = 1024, 1024
+_known_heads: dict[bytes, tuple[PredictionUrl, dict[bytes, bytes], int]] = {}
 
 
 class _Flow(FlowControl):
@@ -53,6 +57,7 @@ class Connection(HttpToolsProtocol):
 
     flow: _Flow
     _idle_timer: asyncio.TimerHandle
+    _head: bytes | None = None
 
     def __init__(self, balancer: Balancer | None = None, adopted: bool = False, **arguments: Any) -> None:
         """An `adopted` one comes from another worker."""
@@ -104,7 +109,18 @@ class Connection(HttpToolsProtocol):
 
     def data_received(self, data: bytes) -> None:
         """The parser gets no request until the last has its response, so pipelined ones wait as mere bytes."""
-        data, self._unparsed, at = self._unparsed + data, b"", 0
+        end = data.find(b"\r\n\r\n", 0, _USUAL_HEAD) + 4
+        known = _known_heads.get(head := data[:end]) if self._is_between_requests() else None
+        if known and len(data) == end + known[2] and not self.flow.write_paused:
+            self._idle_since = None
+            assert self._fast_path is not None
+            self._fast_path.start(self._service, known[0], known[1], data[end:], keep_alive=True)
+        else:
+            self._parse(data, head if self._is_between_requests() and end > 4 else None)
+
+    def _parse(self, data: bytes, head: bytes | None) -> None:
+        """`head` is the first request's, where that is whole."""
+        data, self._unparsed, at, self._head = self._unparsed + data, b"", 0, head
         while at < len(data) and not (self._refused or self.transport.is_closing()):
             if not self._in_body and (self._busy() or self.flow.write_paused):
                 self._unparsed = data[at:]
@@ -126,6 +142,7 @@ class Connection(HttpToolsProtocol):
 
     def on_headers_complete(self) -> None:
         headers, parser = dict(self.headers), self.parser
+        head, self._head = self._head if len(self._head or b"") == self._head_bytes else None, None
         method, version = parser.get_method(), parser.get_http_version()
         if b"upgrade" in headers and parser.should_upgrade():
             lines = [b"%b: %b\r\n" % header for header in self.headers if header[0] != b"upgrade"]
@@ -150,6 +167,10 @@ class Connection(HttpToolsProtocol):
             and (url := _match(self.url))
         ):
             self._kept = url, headers, parser.should_keep_alive()
+            if head and self._kept[2]:
+                if len(_known_heads) >= _MOST_HEADS:
+                    _known_heads.clear()
+                _known_heads[head] = url, headers, self._body_left
         else:
             self._hand_over()
 
