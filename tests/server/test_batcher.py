@@ -1,7 +1,9 @@
 """Batching, overload and deadlines, with a real model whose worker the test holds still."""
 
 import gc
+import threading
 import time
+from functools import partial
 
 import orjson
 import pytest
@@ -268,3 +270,20 @@ def test_a_stuck_worker_counts_as_dead(bundles, monkeypatch):
         assert service.client.get("/health/ready").status_code == 200
         monkeypatch.setattr(worker, "STUCK_SECONDS", 0)
         assert service.client.get("/health/ready").status_code == 503
+
+
+def test_rows_are_answered_on_the_event_loop_only_after_a_batch_that_was_quick(bundles, monkeypatch):
+    monkeypatch.setattr(worker, "_QUICK_SECONDS", PATIENCE)
+    with running(bundles) as service:
+        threads = []
+        for model in service.models.values():
+            model.predictor.answer = partial(
+                lambda answer, *given: threads.append(threading.current_thread().name) or answer(*given),
+                model.predictor.answer,
+            )
+        for name in ("regression", "regression", "shapes", "shapes"):
+            assert service.post(request_for(name)).status_code == 200
+            eventually(lambda: not service.models[name]._worker._busy_since)  # noqa: B023
+        monkeypatch.setattr(worker, "_QUICK_SECONDS", 0)
+        assert service.post(request_for("regression")).status_code == 200
+    assert [name.startswith("infer") for name in threads] == [True, False, True, True, True]

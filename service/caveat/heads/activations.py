@@ -9,8 +9,8 @@ RAW_LIMIT = 40.0
 
 
 def clamp(raw: Floats, limit: float = RAW_LIMIT) -> Floats:
-    clamped: Floats = np.maximum(raw, -limit, dtype=np.float64)
-    return np.minimum(clamped, limit, out=clamped)
+    """In float64."""
+    return raw.clip(-limit, limit).astype(np.float64, copy=False)
 
 
 def softplus(raw: Floats) -> Floats:

@@ -71,6 +71,10 @@ class ImageEncoder(Encoder):
 
 def from_base64(text: str) -> bytes:
     """Strict but for line breaks and padding: a decoder that skips junk would answer for a damaged image."""
+    try:
+        return pybase64.b64decode(text, validate=True)
+    except ValueError:  # Not the usual form, which needs no copy.
+        pass
     if text[:5].lower() == "data:":
         header, _, text = text.partition(",")
         if not header.lower().endswith(";base64"):

@@ -27,8 +27,10 @@ from caveat.server.replies import CLIENT_LEFT, Refusal, Reply
 from caveat.server.request import HttpRequest, late
 from caveat.server.service import Service
 
-# A body up to this size is parsed in well under a millisecond, whatever it holds.
-SMALL_BODY = 2**16
+# A body up to this size, such as a small photo's, is parsed in a few milliseconds, whatever it holds.
+SMALL_BODY = 2**18
+# A larger one is refused unparsed where its model's queue is full.
+_CHEAP_BODY = 2**16
 # A larger response stays on the byte budget until it is read, for which its client has one more timeout.
 SMALL_REPLY = 2**20
 
@@ -81,7 +83,7 @@ class Handler:
         try:
             size = http.reservation.size + len(piece)
             http.check_size(size)
-            if self._announced > SMALL_BODY and not self._pieces:
+            if self._announced > _CHEAP_BODY and not self._pieces:
                 self._shed(piece, self._announced)
             http.reservation.grow(len(piece))
             self._pieces += [piece] if piece else []
@@ -126,7 +128,7 @@ class Handler:
         body, self._pieces = b"".join(self._pieces), []
         if b"content-encoding" in http.headers:
             body = http.inflate(body)
-        if len(body) > SMALL_BODY:
+        if len(body) > _CHEAP_BODY:
             self._shed(body, len(body))
         call = self._url.dialect.read(http, body, model.predictor if model else None)
         if self._service.recorder:
@@ -171,7 +173,7 @@ class Handler:
         )
         model.admit(queued, self._reply)
         self._queued = queued
-        if self._size > SMALL_BODY:
+        if self._size > _CHEAP_BODY:
             model.weight_per_byte = queued.weight / self._size
 
     def _reply(self, outcome: Outcome) -> None:

@@ -10,6 +10,7 @@ from functools import cache
 from time import perf_counter
 from typing import Any
 
+import numpy as np
 import pydantic_core
 
 from caveat.errors import LimitError
@@ -97,7 +98,7 @@ class HttpRequest:
     def parse_json(self, text: bytes) -> dict[str, Any]:
         """NaN and infinity are let through, so that the check of each input can say where they stand."""
         # `[[],[],…` takes twenty times its size once parsed, so it is counted first.
-        values = text.count(b",") + text.count(b"[") + text.count(b"{")
+        values = _count_values(text)
         if values > (most := self.limits.max_json_values):
             raise Refusal(413, f"the body holds more than the limit of {most} JSON values")
         self.reservation.grow(BYTES_PER_VALUE * values)
@@ -109,3 +110,11 @@ class HttpRequest:
         if type(document) is not dict:
             raise Refusal(400, "the body must be a JSON object")
         return document
+
+
+def _count_values(text: bytes) -> int:
+    """Its `,`, `[` and `{`. NumPy counts many times faster, once the text is long enough to repay the calls."""
+    if len(text) < 4096:
+        return len(text) - len(text.translate(None, b",[{"))
+    letters = np.frombuffer(text, np.uint8)
+    return int(sum(np.count_nonzero(letters == sign) for sign in b",[{"))
