@@ -32,6 +32,7 @@ services:
       # With no key, other host names than local ones are refused: the container cannot see that its port is local.
       CAVEAT_ALLOWED_HOSTS: ${CAVEAT_ALLOWED_HOSTS:-localhost}
       # Passed on if set.
+      CAVEAT_WORKERS: # By default, one for each core that the container may use.
       CAVEAT_API_KEY:
       CAVEAT_KEYS_FILE:
       CAVEAT_CORS_ORIGINS:

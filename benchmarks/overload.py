@@ -6,11 +6,10 @@ import subprocess
 import tempfile
 
 import click
-import psutil
 
 from benchmarks.harness import flood
+from benchmarks.harness.servers import cpu_seconds
 from caveat.bundle import find_bundle
-from tests.serving import serving
 
 WATCH_RATE = 5
 # The model to flood, the inputs in each request, and a model that must keep answering.
@@ -37,7 +36,7 @@ def main(kinds, model, inputs, bystander, seconds, factor, connections):
         usual_model, usual_inputs, usual_bystander = KINDS[kind]
         flooded, other = find_bundle(model or usual_model), find_bundle(bystander or usual_bystander)
         bodies = flood.bodies_for(flooded, inputs or usual_inputs), flood.bodies_for(other)
-        with serving(flooded, other) as server:
+        with flood.deployed(flooded, other) as server:
             trial, size = (crowd, connections) if kind == "connections" else (overload, factor)
             found = asyncio.run(trial(server, *bodies, seconds, size))
         checks |= {f"{kind}: {claim}": holds for claim, holds in found.items()}
@@ -45,18 +44,18 @@ def main(kinds, model, inputs, bystander, seconds, factor, connections):
 
 
 async def overload(server, bodies, other_bodies, seconds, factor):
-    process, calm = psutil.Process(server.process.pid), min(5, seconds / 4)
+    calm = min(5, seconds / 4)
     async with flood.session(server.url) as client:
         _, sustained = await flood.take_turns(client, 4, calm, bodies)
-        before, cpu_before = await alone(client, process, bodies, calm)
-        print(f"sustains {sustained:.1f} requests a second, in {process.memory_info().rss / 1e6:.0f} MB")
+        before, cpu_before = await alone(client, server, bodies, calm)
+        print(f"sustains {sustained:.1f} requests a second, in {flood.memory(server):.0f} MB")
         print(f"before     {before}; {cpu_before:.1f} ms of CPU each")
         during, watched, memory = await asyncio.gather(
             flood.arrive(client, factor * sustained, seconds, bodies=bodies),
             watch(server, other_bodies, seconds),
-            flood.megabytes(process, seconds),
+            flood.megabytes(server, seconds),
         )
-        after, cpu_after = await alone(client, process, bodies, calm)
+        after, cpu_after = await alone(client, server, bodies, calm)
         # Measured on both sides of the flood, since a machine's speed drifts.
         sustained = (sustained + (await flood.take_turns(client, 4, calm, bodies))[1]) / 2
     kept = during.rate() / sustained
@@ -104,11 +103,11 @@ async def watch(server, other_bodies, seconds):
     }
 
 
-async def alone(client, process, bodies, seconds):
+async def alone(client, server, bodies, seconds):
     """One client's tally, and the service's CPU time for a request, which other programs disturb less."""
-    spent = sum(process.cpu_times()[:2])
+    spent = sum(map(cpu_seconds, flood.processes(server)))
     tally, _ = await flood.take_turns(client, 1, seconds, bodies)
-    return tally, 1000 * (sum(process.cpu_times()[:2]) - spent) / tally.statuses.total()
+    return tally, 1000 * (sum(map(cpu_seconds, flood.processes(server))) - spent) / tally.statuses.total()
 
 
 if __name__ == "__main__":

@@ -5,14 +5,21 @@ import itertools
 import json
 import resource
 import statistics
+import tempfile
 import time
 from collections import Counter
+from contextlib import contextmanager
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import aiohttp
+import psutil
+from prometheus_client.parser import text_string_to_metric_families
 
 from caveat.bundle import read_bundle
 from caveat.inputs.samples import varied_inputs
+from tests.server.harness import total
+from tests.serving import serving
 
 
 @dataclass
@@ -93,13 +100,41 @@ async def take_turns(client, clients, seconds, bodies):
     return tally, tally.rate()
 
 
-async def megabytes(process, seconds):
-    """Resident memory, once a second."""
-    readings = []
-    for _ in range(round(seconds)):
-        await asyncio.sleep(1)
-        readings.append(process.memory_info().rss / 1e6)
+@contextmanager
+def deployed(*paths):
+    """The service with its default workers, and a record, whose file is its `record`."""
+    defaults = {"CAVEAT_WORKERS": "", "CAVEAT_THREADS": ""}
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        serving(*paths, env=defaults | {"CAVEAT_RECORD": folder}) as server,
+    ):
+        server.record = Path(folder, "record.sqlite")
+        yield server
+
+
+def processes(server):
+    parent = psutil.Process(server.process.pid)
+    return [parent, *parent.children()]
+
+
+def memory(server):
+    """In MB, over all its processes. A page that several share counts once."""
+    return sum(process.memory_full_info().pss for process in processes(server)) / 1e6
+
+
+async def megabytes(server, seconds):
+    """Once a second."""
+    readings, started = [], time.perf_counter()
+    for second in range(1, round(seconds) + 1):
+        await asyncio.sleep(started + second - time.perf_counter())
+        readings.append(await asyncio.to_thread(memory, server))
     return readings
+
+
+async def counted(client, metric, **labels):
+    async with client.get("/metrics") as response:
+        families = text_string_to_metric_families(await response.text())
+    return total([sample for family in families for sample in family.samples], metric, **labels) or 0
 
 
 def growth(readings):

@@ -15,6 +15,7 @@ import pytest
 import caveat
 from caveat.bundle import MANIFEST
 from tests.answers import assert_same_answers
+from tests.record.loop import Loop, shifted
 from tests.server.harness import (
     PATIENCE,
     connect,
@@ -315,3 +316,27 @@ def test_a_start_that_fails_is_one_line(bundles, tmp_path):
     failing = serving(bundles, env=TWO | {"CAVEAT_RECORD": tmp_path / "file"})
     with pytest.raises(RuntimeError, match=r"start:\nerror: [^\n]*file[^\n]*\n$"), failing:
         pass
+
+
+def test_a_suspension_reaches_every_worker_and_the_replacement_of_the_one_that_audits(bundles, tmp_path):
+    asked = {"max_error": 0.2, "tolerance": 8}
+    request, env = (
+        request_for("regression", 50, **asked),
+        {"CAVEAT_RECORD": tmp_path, "CAVEAT_AUDIT_SHARE": 1},
+    )
+
+    def suspended(client):
+        return client.post("/predict", json=request).json().get("suspended") == ["accepted_error"]
+
+    with serving(bundles / "regression", env=TWO | env) as server:
+        with caveat.Client(server.url) as client:
+            Loop("regression", None, None, None, client).send(shifted("regression", 40, 1), **asked)
+        with one_client_each(server) as clients:
+            for client in clients.values():
+                eventually(lambda: suspended(client) and total(samples(client), "caveat_promise_suspended"))  # noqa: B023
+            for worker in clients:
+                worker.kill()
+        eventually(lambda: messages(server).count("a worker ended with status -9") == 2)
+        with one_client_each(server) as clients:
+            assert all(map(suspended, clients.values()))
+        assert sum("go to a person" in message for message in messages(server)) == 1

@@ -15,7 +15,7 @@ spec:
         name: cpu
         target:
           type: Utilization
-          # Of the one core requested: small models are bound by Python, which uses no more than that.
+          # Of the cores requested, all of which the workers use under load.
           averageUtilization: 70
 ---
 apiVersion: policy/v1

@@ -44,10 +44,10 @@ spec:
                   optional: true
           resources:
             requests:
-              cpu: "1"
-              memory: 1Gi
+              cpu: "2"
+              memory: 2Gi
             limits:
-              # The runtime starts as many threads as this allows.
+              # The service starts a worker for each of these cores, as far as the memory allows.
               cpu: "2"
               memory: 3Gi
           startupProbe:

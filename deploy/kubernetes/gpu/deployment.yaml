@@ -13,9 +13,11 @@ spec:
         - name: caveat
           args: [serve, /opt/caveat/shipped, /bundles, --device, cuda]
           resources:
-            # CUDA's and cuDNN's libraries take host memory too.
+            # It takes several workers to feed a GPU. CUDA's and cuDNN's libraries take host memory too.
             requests:
-              memory: 4Gi
-            limits:
+              cpu: "6"
               memory: 6Gi
+            limits:
+              cpu: "8"
+              memory: 8Gi
               nvidia.com/gpu: 1

@@ -75,7 +75,7 @@ class Worker:
         calls = [call for call in calls if not call.done]
         for call in calls:
             call.running = True
-        outcomes = self._answer(calls)
+        outcomes, self._busy_since = self._answer(calls), None
         if self.queue:  # Slow decoding has left some for the thread.
             self._wake.put(True)
         return outcomes
