@@ -1,4 +1,4 @@
-"""Ten minutes of mixed traffic, mistakes and model swaps, and then killed workers, on loopback: `python -m benchmarks.soak`."""
+"""Mixed traffic, mistakes and model swaps, and then killed workers, on loopback: `python -m benchmarks.soak`."""
 
 import asyncio
 import json

@@ -210,12 +210,12 @@ def test_a_response_that_cannot_be_written_costs_only_its_own_connection(bundles
 
 def test_a_repeated_head_is_answered_as_its_first_was_and_is_never_seen_within_a_body(service):
     """Such a head skips the parser."""
-    request, wrong = whole("/predict", ROW), whole("/predict", b"{".ljust(len(ROW)))
+    request, wrong = whole("/predict", ROW, KEY), whole("/predict", b"{".ljust(len(ROW)), KEY)
     with connect(service.url) as connection:
         for sent, status in [(request, 200), (request, 200), (wrong, 400), (request, 200)]:
             connection.sendall(sent)
             assert read_response(connection)[0] == status
-        connection.sendall(head("/predict", len(request)))
+        connection.sendall(head("/predict", len(request), KEY))
         eventually(lambda: service.service.in_flight)
         connection.sendall(request)
         assert read_response(connection)[0] == 400

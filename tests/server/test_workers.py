@@ -260,7 +260,7 @@ def test_one_drain_keeps_every_worker_refusing_until_the_last_request_is_answere
             assert read_response(slow)[0] == 200
         assert server.process.wait(PATIENCE) == 0
         assert not any(map(is_running, everyone))
-        assert messages(server)[-2:] == ["draining", "stopped"]
+        assert [messages(server).count(word) for word in ("draining", "stopped")] == [1, 1]
 
 
 def test_the_device_process_joins_the_workers_batches_within_one_queue_and_is_replaced(bundles):

@@ -4,6 +4,7 @@ import logging
 import os
 import threading
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from time import monotonic
 from typing import Any
 
@@ -51,6 +52,7 @@ class WorkerProcess(Child):
         self._audit = SharedAudit(recorder.audits if recorder and self.counts.row == 0 else None)
         self._service.metrics.registry.register(self._audit)
         self._beat, self._auditing = self.counts.level("heartbeat").own, threading.Lock()
+        self._messenger = ThreadPoolExecutor(1, "tell")  # The parent may be busy, and requests must not wait.
         self.adopt(inherited.findings)
         if inherited.listening:
             self.listen()
@@ -98,7 +100,7 @@ class WorkerProcess(Child):
             with self._auditing:
                 news = self._audit.news(service.registry.predictors(), with_gauges=counter % 5 == 4)
             if news:
-                self.tell("findings", news)
+                self._messenger.submit(self.tell, "findings", news)
         self._beat[0] = now
         try:
             service.check_live()
