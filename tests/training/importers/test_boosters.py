@@ -159,7 +159,7 @@ def test_names_outside_ascii_are_kept_or_refused_and_never_garbled(tmp_path):
     def accented(frame):
         return frame.assign(home=frame["home"].replace("own", "propriétaire").astype("category"))
 
-    rows, new = (accented(frame)[["home", "age"]] for frame in (TRAIN, NEW))
+    rows, new = (accented(frame)[["home", "loan amount"]] for frame in (TRAIN, NEW))
     source = lightgbm.LGBMRegressor(**SMALL)
     model, _ = imported(tmp_path, saved(tmp_path, source, "cost", rows), accented(DATA))
     assert_same_numbers(model.predict(requests(new)), source.predict(new))

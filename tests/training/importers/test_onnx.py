@@ -4,12 +4,16 @@ import numpy as np
 import onnx
 import onnx.parser
 import onnxruntime as ort
+import pandas as pd
 import pytest
 import scipy
 from onnx import numpy_helper
+from PIL import Image
 from skl2onnx import to_onnx
+from skl2onnx.common.data_types import StringTensorType
 from sklearn.compose import ColumnTransformer
 from sklearn.ensemble import RandomForestClassifier
+from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.pipeline import make_pipeline
@@ -17,6 +21,7 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 import caveat
 from caveat.errors import CaveatError
+from tests import texts
 from tests.loans import (
     COLUMNS,
     DATA,
@@ -213,3 +218,77 @@ def test_a_graph_of_any_size_needs_to_be_told_one(tmp_path):
     with pytest.raises(CaveatError, match="--image-size"):
         import_photos(tmp_path, str(file))
     assert "agree on 300 of 300" in import_photos(tmp_path, f"{file} --image-size 12")[1]
+
+
+def colours(count, seed, border=0):
+    """Dark photos with a little more of one colour in the centre. A border has another colour altogether."""
+    random = np.random.default_rng(seed)
+    labels = random.integers(0, 3, count)
+    centres = random.normal(40, 6, (count, 8, 8, 3)) + 20 * np.eye(3)[labels][:, None, None] + [50, 0, 20]
+    images = np.tile(random.integers(0, 140, (count, 1, 1, 3)), (1, 8 + 2 * border, 8 + 2 * border, 1))
+    images[:, border : border + 8, border : border + 8] = centres
+    return images.astype(np.uint8), labels
+
+
+OWN_MEAN = np.array([97, 47, 67]) / 255
+# The mean and the channels that the owner's code uses, the border that it crops, its flags, and the refusal.
+PIXELS = {
+    "its own mean": (OWN_MEAN, [0, 1, 2], 0, "", "scaled otherwise.*--pixel-mean 0.3"),
+    "blue first": (OWN_MEAN, [2, 1, 0], 0, "--channel-order bgr", "--channel-order bgr"),
+    "a crop": (OWN_MEAN, [0, 1, 2], 4, "--resize 16", "centre crop.*--resize 1[36]"),
+}
+
+
+@pytest.mark.parametrize("name", PIXELS)
+def test_pixels_that_the_owner_prepares_otherwise_are_refused_until_the_flags_say_how(tmp_path, name):
+    mean, order, border, flags, refusal = PIXELS[name]
+    text = "g (float[N, 3, 8, 8] x) => (float[N, 3] y) { p = GlobalAveragePool(x)\nf = Flatten(p)\ny = MatMul(f, w) }"
+    file = written(tmp_path, text, w=5 * np.eye(3)[order])
+
+    def owners(images):
+        values = (images[:, border : border + 8, border : border + 8] / 255 - mean) / 0.1
+        return scipy.special.softmax(own(file, values[..., order].transpose(0, 3, 1, 2)), axis=1)
+
+    images, labels = colours(200, 0, border)
+    np.savez(tmp_path / "data.npz", images=images, labels=labels, mine=owners(images))
+    words = f"import {file} {tmp_path}/data.npz --out {tmp_path}/bundle"
+    scaling = f"--pixel-mean {','.join(map(str, mean[order]))} --pixel-std 0.1"
+    for checking in ("", "--predictions mine"):
+        with pytest.raises(CaveatError, match=refusal):
+            run(f"{words} {scaling * bool(flags)} {checking}")
+    assert "is your model" in run(f"{words} {scaling} {flags} --predictions mine").output
+    new = colours(50, 1, border)[0]
+    assert_same_labels(caveat.load(tmp_path / "bundle").predict(list(new)), owners(new), "012")
+
+
+def test_a_folder_of_grey_photos_is_cropped_and_checked_against_a_table_of_paths(tmp_path):
+    text = "g (float[N, 1, 4, 4] x) => (float[N, 2] y) { f = Flatten(x)\nz = MatMul(f, w)\ny = Sigmoid(z) }"
+    file = written(tmp_path, text, w=np.c_[np.repeat([1, -1], 8), np.repeat([-0.5, 0.7], 8)])
+    images = np.random.default_rng(0).integers(0, 256, (120, 6, 6), np.uint8)
+    found = own(file, images[:, None, 1:5, 1:5] / 255)
+    paths = [tmp_path / f"photos/{'ab'[at]}/{row}.png" for row, at in enumerate(found.argmax(axis=1))]
+    for path, image in zip(paths, images, strict=True):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        Image.fromarray(image).save(path)
+    pd.DataFrame({"file": paths, "p_b": found[:, 1], "p_a": found[:, 0]})[::-1].to_csv(
+        tmp_path / "mine.csv", index=False
+    )
+    words = f"import {file} {tmp_path}/photos --predictions {tmp_path}/mine.csv --pixel-std 1 --out {tmp_path}/bundle"
+    with pytest.raises(CaveatError, match="does not reproduce"):
+        run(words)
+    assert "reproduces 120 of your 120" in run(f"{words} --resize 6").output
+    results = caveat.load(tmp_path / "bundle").predict(paths)
+    assert_same_labels(results, found / found.sum(axis=1, keepdims=True), "ab")
+
+
+@pytest.mark.parametrize("flags", ["", "--text text"])
+def test_a_graph_that_reads_words_is_refused_with_the_ways_that_work(tmp_path, flags):
+    messages = texts.examples(200)
+    data = pd.DataFrame({"text": [each["text"] for each in messages.inputs], "topic": messages.truths})
+    source = make_pipeline(TfidfVectorizer(), LogisticRegression()).fit(data["text"], data["topic"])
+    onnx.save(to_onnx(source, initial_types=[("text", StringTensorType([None, 1]))]), tmp_path / "model.onnx")
+    with pytest.raises(CaveatError, match=r"reads free text.*caveat train text.*--scores"):
+        imported(tmp_path, f"{tmp_path}/model.onnx --target topic {flags}", data)
+    scored = data.assign(**dict(zip(source.classes_, source.predict_proba(data["text"]).T, strict=True)))
+    imported(tmp_path, "--scores billing --scores delivery --scores login --target topic", scored)
+    assert data["text"][0] not in (tmp_path / "bundle/manifest.json").read_text()

@@ -238,7 +238,9 @@ def test_a_classifier_without_probabilities_keeps_its_predictions(tmp_path, last
 def test_a_value_on_a_threshold_goes_the_way_that_it_does_in_the_pipeline(tmp_path, function, last):
     """Halfway between two ages lies a threshold, and so does an age itself where they share a bin."""
     source = make_pipeline(FunctionTransformer(function), StandardScaler(), last)
-    model, _ = fitted(tmp_path, source, "cost", TRAIN[["age"]], truths=TRAIN["age"] ** 2)
+    model, _ = fitted(
+        tmp_path, source, "cost", TRAIN[["age"]], DATA.assign(cost=DATA["age"] ** 2), TRAIN["age"] ** 2
+    )
     ages = pd.DataFrame({"age": np.arange(18, 80, 0.5)})
     assert_same_numbers(model.predict(requests(ages)), source.predict(ages))
 
@@ -284,7 +286,7 @@ def test_free_text_is_not_taken_for_categories(tmp_path):
     source = make_pipeline(ColumnTransformer([("note", CountVectorizer(), "note")]), forest())
     with pytest.raises(
         CaveatError,
-        match=r'"columntransformer__note" \(CountVectorizer\).*"note", which holds free text.*--scores',
+        match=r'"columntransformer__note" \(CountVectorizer\).*free text.*caveat train text.*--scores',
     ):
         fitted(tmp_path, source, "status", noted(TRAIN), noted(DATA))
 

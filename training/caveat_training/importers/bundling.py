@@ -4,13 +4,14 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+import click
 import numpy as np
 import scipy
 from onnx import helper
 
 from caveat.arrays import Floats
-from caveat.bundle import Bundle
 from caveat.bundle.manifest import ModelSpec, Tensors
+from caveat.bundle.schema import TableInput
 from caveat.calibration.calibrate import calibration_answers
 from caveat.calibration.finish import calibrated_bundle, measure_and_publish
 from caveat.calibration.fit_ood import Length, Mahalanobis, Neighbours, PartRecipe, Range, fit_ood
@@ -29,9 +30,10 @@ from caveat.evaluation.observe import observe
 from caveat.inputs.columns import feature_columns
 from caveat.kinds.load import load_labelled
 from caveat.progress import say
-from caveat_training.importers.checks import agreement, check_order, check_unseen, require_answers
+from caveat_training.importers.checks import agreement, check_unseen, require_answers
 from caveat_training.importers.graph import FLOAT, Graph
 from caveat_training.importers.heads import Seen, label_head, number_head, outside
+from caveat_training.importers.identity import check_identity
 from caveat_training.importers.onnx_file import open_session
 from caveat_training.importers.source import FEATURES, SCORES, ConversionError, Converted, Given, blaming
 from caveat_training.recipes.tables.splits import split_table
@@ -41,15 +43,16 @@ _FOR_LABELS, _FOR_NUMBERS = (0.25, 2500), (0.4, 8000)
 _OUTSIDE = "outside"
 
 
-def bundle_import(given: Given, source: Converted) -> Bundle:
+def bundle_import(given: Given, source: Converted) -> None:
     job, examples, table = given.job, source.examples, source.table
-    types = {feature.name: feature.type for feature in getattr(source.schema, "features", ())}
-    job.check("classification" if source.labels else "regression", source.labels, types)
+    types = {feature.name: feature.type for feature in source.schema.features}
+    spec = _spec(source)
+    job.check(spec.task, source.labels, types)
     if (job.coverage or given.labels) and not source.labels:
         flag = "--coverage" if job.coverage else "--label"
         raise CaveatError(f"{flag} has no meaning for this model, which predicts a number")
     given = replace(given, time=given.time and time_feature(given.time, types))
-    parts, spec = _split(given, source), _spec(source)
+    parts = _split(given, source)
     test = load_labelled(job.test, spec, DataOptions(given.reading)) if job.test else None
 
     own, (scores, features) = source.own(), _outputs(source, spec)
@@ -58,8 +61,7 @@ def bundle_import(given: Given, source: Converted) -> Bundle:
     agreement(source, answers, own)
     places = {label: at for at, label in enumerate(source.labels)}
     truths = np.array([places.get(truth, truth) for truth in examples.truths])
-    if source.labels:
-        check_order(source, answers, truths)
+    identity = check_identity(given, source, scores, answers, truths)
 
     seen = Seen(features, scores, truths, job.origin.seed)
     check_unseen(source, answers, truths, _without_scores(source, seen.features) if table else None)
@@ -82,12 +84,13 @@ def bundle_import(given: Given, source: Converted) -> Bundle:
     bundle = calibrated_bundle(job, spec, graph, ood_score, record, calibrating, files=source.files)
     if test is not None or len(parts.held_out):
         judge = partial(assess, examples=examples.take(parts.held_out) if test is None else test)
-        return measure_and_publish(job, bundle, judge)
-    vacuity = np.concatenate([each.vacuity for _, _, each in observe(network, calibrating, "evaluating")])
-    heading = "Cross-validated on the calibration examples: each was held to promises fitted without it."
-    return measure_and_publish(
-        job, bundle, partial(assess_cross_validated, examples=calibrating, vacuity=vacuity), heading
-    )
+        measure_and_publish(job, bundle, judge)
+    else:
+        vacuity = np.concatenate([each.vacuity for _, _, each in observe(network, calibrating, "evaluating")])
+        heading = "Cross-validated on the calibration examples: each was held to promises fitted without it."
+        judge = partial(assess_cross_validated, examples=calibrating, vacuity=vacuity)
+        measure_and_publish(job, bundle, judge, heading)
+    click.echo(f"\n{identity}")
 
 
 def _split(given: Given, source: Converted) -> Split:
@@ -150,7 +153,7 @@ def _fitted_to(seen: Seen, parts: Split) -> Seen:
 def _with_table_head(
     source: Converted, spec: ModelSpec, seen: Seen, parts: Split, time: str | None
 ) -> tuple[bytes, list[PartRecipe]]:
-    assert source.table and source.schema.kind == "table"
+    assert source.table and isinstance(source.schema, TableInput)
     layout, graph = Layout.of(source.table, source.schema, time), Graph.after(source.graph)
     steady = [at for at in range(seen.features.shape[1]) if at not in layout.passing] or [0]
     features, fitting = (
@@ -204,6 +207,6 @@ def _served(network: Network, examples: Examples) -> Floats:
 
 
 def _without_scores(source: Converted, rows: Floats) -> Floats:
-    assert source.schema.kind == "table"
+    assert isinstance(source.schema, TableInput)
     places = zip(source.schema.features, feature_columns(source.schema), strict=True)
     return np.delete(rows, [own.start for feature, own in places if getattr(feature, "score", None)], axis=1)

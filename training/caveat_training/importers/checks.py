@@ -1,16 +1,12 @@
-"""Whether the bundle is the user's model, and whether DATA can judge it."""
-
-import shlex
+"""Whether the conversion changed the model, and whether DATA can judge it."""
 
 import lightgbm
 import numpy as np
 import scipy
 
-from caveat.arrays import Array, Flags, Floats, Integers
+from caveat.arrays import Array, Flags, Floats
 from caveat.errors import CaveatError
-from caveat.inputs.cells import quoted
 from caveat.progress import some, warn
-from caveat_training.importers.labels import better_order
 from caveat_training.importers.source import ConversionError, Converted
 
 LEAST_AGREEMENT = 0.998
@@ -22,10 +18,17 @@ _PEER_ROWS, _PEER_OUTPUTS = 6000, 10
 _PEER = {"num_leaves": 12, "min_data_in_leaf": 8, "num_threads": 1, "deterministic": True, "verbose": -1}
 
 
-def close(found: Floats, own: Floats) -> Flags:
+def close(found: Floats, own: Floats, slack: Floats | float = 0.0) -> Flags:
     """For each row of two (N, W) matrices. NaN agrees with NaN."""
     spread = np.nan_to_num(own, posinf=0, neginf=0).std(axis=0)
-    return np.asarray(np.isclose(found, own, rtol=_CLOSE, atol=_CLOSE * spread, equal_nan=True).all(axis=1))
+    return np.asarray(np.isclose(found, own, _CLOSE, _CLOSE * spread + slack, equal_nan=True).all(axis=1))
+
+
+def lead(first: Floats, second: Floats, wanted: Floats) -> float:
+    """By how many standard errors the first answers are nearer to `wanted`. Numbers can have long tails."""
+    power = 1 if wanted.shape[1] == 1 else 2
+    gains = (np.abs(second - wanted) ** power - np.abs(first - wanted) ** power).sum(axis=1)
+    return float(gains.sum() / (np.linalg.norm(gains) or 1))
 
 
 def agreement(source: Converted, found: Floats, own: Array) -> str:
@@ -47,7 +50,10 @@ def agreement(source: Converted, found: Floats, own: Array) -> str:
             f"once converted, {source.step} answers differently for {(~alike).sum():,} of {len(same):,} examples, "
             f"such as {source.examples.names[int(alike.argmin())]}"
         )
-    return f"the bundle and {source.name} agree on {same.sum():,} of {len(same):,} predictions ({same.mean():.2%}){gap}"
+    return (
+        f"given the same inputs, the converted graph and {source.name} agree on {same.sum():,} of {len(same):,} "
+        f"predictions{gap}"
+    )
 
 
 def require_answers(source: Converted, scores: Floats) -> None:
@@ -56,18 +62,6 @@ def require_answers(source: Converted, scores: Floats) -> None:
             f"the model gives no finite answer for {len(lacking):,} example(s): "
             f"{some(source.examples.names[at] for at in lacking.tolist())}. Fill their gaps, or leave them out"
         )
-
-
-def check_order(source: Converted, probabilities: Floats, truths: Integers) -> None:
-    if (order := better_order(probabilities, truths)) is None:
-        return
-    flags = " ".join(f"--label {shlex.quote(source.labels[at])}" for at in order[:12]) + " ..." * (
-        len(order) > 12
-    )
-    said = f"the model's outputs do not seem to stand for {some(map(quoted, source.labels))}, in that order"
-    if source.guessed:
-        raise CaveatError(f"{said}. Name them in their own, which seems to be: {flags}")
-    warn(f"{said}. It would do far better with: {flags}")
 
 
 def check_unseen(source: Converted, answers: Floats, truths: Array, rows: Floats | None) -> None:

@@ -70,6 +70,9 @@ class Graph:
             )
         return self("Log", self.at_least(scores, np.exp(_LEAST_LOG))) if probabilities else scores
 
+    def sigmoid(self, value: str) -> str:
+        return self("Div", 1.0, self("Add", self("Exp", self("Min", self("Neg", value), 700.0)), 1.0))
+
     def at_least(self, value: str, least: Value) -> str:
         """NaN stays NaN, which flags its input. Max makes no such promise."""
         return self("Where", self("Less", value, least), least, value)

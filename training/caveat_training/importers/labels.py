@@ -1,5 +1,6 @@
 """Which of a model's outputs is which of DATA's labels."""
 
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
@@ -10,9 +11,11 @@ import scipy
 from caveat.arrays import Floats, Integers
 from caveat.datasets.examples import Examples
 from caveat.errors import CaveatError
+from caveat.files.header import name_key
 from caveat.inputs.categories import Categories
 from caveat.inputs.cells import number_readings, quoted, read_text
 from caveat.progress import say, some
+from caveat_training.importers.checks import lead
 from caveat_training.importers.source import Given
 
 # In standard errors.
@@ -56,8 +59,46 @@ def match_labels(
     return tuple(labels), replace(examples, truths=[spelled[truth] for truth in truths]), guessed
 
 
+def named_in(columns: list[str], labels: list[str]) -> list[str] | None:
+    """The labels in the order of the columns, where each column's name holds its own, as p_good does.
+
+    One column for two labels is that of the last.
+    """
+
+    def held(column: str) -> list[str]:
+        words = f" {_words(column)} "
+        return [label for label in labels if _words(label) and f" {_words(label)} " in words] or [
+            label for label in labels if len(columns) > 1 and name_key(column).endswith(name_key(label))
+        ]
+
+    order = [max(own, key=len) for own in map(held, columns) if own]
+    if len(columns) == len(order) == 1:
+        order = [*(label for label in labels if label not in order), *order]
+    return order if sorted(order) == sorted(labels) else None
+
+
 def better_order(probabilities: Floats, truths: Integers) -> Integers | None:
-    """The label that each output seems to stand for, if that is clearly not its own. Each class weighs the same."""
+    """The label that each output seems to stand for, if that is clearly not its own."""
+    order = _order_by_ranking(probabilities, truths)
+    return _order_by_shares(probabilities, truths) if order is None else order
+
+
+def _words(name: str) -> str:
+    return " ".join(re.findall(r"[^\W_]+", name.casefold()))
+
+
+def _order_by_shares(probabilities: Floats, truths: Integers) -> Integers | None:
+    """A weak model ranks the examples poorly, but still knows which label is rare."""
+    wanted = np.eye(probabilities.shape[1])[truths]
+    outputs = scipy.optimize.linear_sum_assignment(wanted.T @ probabilities, maximize=True)[1]
+    others = probabilities[:, outputs]
+    own, new, constant = (np.square(each - wanted).mean() for each in (probabilities, others, wanted.mean(0)))
+    clear = new < min(0.5 * own, 1.5 * constant) and lead(others, probabilities, wanted) > _CLEAR_LEAD
+    return np.argsort(outputs) if clear else None
+
+
+def _order_by_ranking(probabilities: Floats, truths: Integers) -> Integers | None:
+    """Each class weighs the same."""
     count, sizes = probabilities.shape[1], np.bincount(truths, minlength=probabilities.shape[1])
     # Centred, so that a model which favours one label everywhere says nothing either way.
     centred = probabilities - probabilities.mean(axis=0)

@@ -19,13 +19,14 @@ from caveat.errors import CaveatError
 from caveat.inputs.cells import quoted
 from caveat.progress import say
 from caveat_training.importers.graph import ML, OLDEST_OPSET, Graph
-from caveat_training.importers.source import ConversionError, blaming
+from caveat_training.importers.source import ConversionError, FreeTextError, blaming
 
 Feed = Mapping[str, Array]
 # ONNX Runtime's own operators need no outside code, but for the one that loads a compiled model from a file.
 _DOMAINS, _LOADS_A_FILE = ("", "ai.onnx", ML, "com.microsoft"), "EPContext"
 # They take one scale from the whole batch, which a sample need not show.
 _SHARED_SCALE = {"DynamicQuantizeLinear", "DynamicQuantizeMatMul", "DynamicQuantizeLSTM"}
+_SPLIT_WORDS = {"TfIdfVectorizer", "Tokenizer", "StringSplit"}
 _PROBES = 8
 
 
@@ -62,14 +63,24 @@ class Scores:
 
     name: str
     width: int
-    probabilities: bool
+    kind: str
+    """Probabilities, logits, or the logits of independent "sigmoids". Those are scaled to sum to 1."""
 
     def of(self, values: Array) -> Array:
         """(N, K) probabilities from that output's values."""
         values = values.reshape(-1, self.width).astype(float)
-        if self.width == 1:
-            values = np.c_[1 - values if self.probabilities else 0 * values, values]
-        return values if self.probabilities else np.asarray(scipy.special.softmax(values, axis=1))
+        if self.kind == "sigmoids" or (self.kind, self.width) == ("logits", 1):
+            values = scipy.special.expit(values)
+        elif self.kind == "logits":
+            values = scipy.special.softmax(values, axis=1)
+        values = np.c_[1 - values, values] if self.width == 1 else values.clip(1e-300)
+        return np.asarray(values / values.sum(axis=1, keepdims=True))
+
+    def logits(self, graph: Graph, prefix: str) -> str:
+        """`prefix` starts the names of the embedded model's tensors."""
+        values = graph.matrix(prefix + self.name, self.width)
+        values = graph.sigmoid(values) if self.kind == "sigmoids" else values
+        return graph.logits(values, self.width, probabilities=self.kind != "logits")
 
 
 @dataclass(frozen=True)
@@ -92,7 +103,7 @@ class OnnxFile:
         _refuse_outside_files(path, model)
         with blaming(f"{path.name} is not a graph that ONNX Runtime loads"):
             model = onnx.inliner.inline_local_functions(model) if model.functions else model
-            _refuse_custom_operators(path, model)
+            _refuse_operators(path, model)
             session, classes = open_session(content), _classes(model)
             _without_zipmaps(model.graph)
             if (
@@ -135,7 +146,7 @@ class OnnxFile:
                 for at, output in enumerate(self.model.graph.output)
             }
 
-    def needs_solitude(self, feed: Feed) -> bool:
+    def needs_batch_of_one(self, feed: Feed) -> bool:
         """Whether it must be given one input at a time. Refuses a graph whose answers are random."""
         count = len(next(iter(feed.values())))
         feed = {name: values[np.linspace(0, count - 1, _PROBES, dtype=int)] for name, values in feed.items()}
@@ -158,17 +169,19 @@ class OnnxFile:
             say(f"{self.path.name} {why}, so it will be given one input at a time")
         return not fine
 
-    def scores(self, outputs: Feed, classes: int) -> Scores:
-        """Among `outputs` for some inputs. `classes` is how many labels DATA has, or 0."""
+    def scores(self, outputs: Feed, classes: int, kind: str | None) -> Scores:
+        """Among `outputs` for some inputs. `classes` is how many labels DATA has, or 0. `kind` is `--output`."""
         found = [
-            Scores(name, rows.shape[1], _are_probabilities(rows))
+            Scores(name, rows.shape[1], "probabilities" if _are_probabilities(rows) else kind or "logits")
             for name, values in outputs.items()
             if values.dtype.kind == "f" and values.size
             for rows in [values.reshape(len(values), -1)]
         ]
         if not found:
             raise ConversionError(f"{self.path.name} has no output of scores or numbers")
-        return min(found, key=lambda each: (max(each.width, 2) != (classes or 2), not each.probabilities))
+        return min(
+            found, key=lambda each: (max(each.width, 2) != (classes or 2), each.kind != "probabilities")
+        )
 
     def embedded(self, graph: Graph, inputs: Mapping[str, str]) -> str:
         graph.opsets |= {
@@ -190,8 +203,12 @@ def _refuse_outside_files(path: Path, model: onnx.ModelProto) -> None:
             )
 
 
-def _refuse_custom_operators(path: Path, model: onnx.ModelProto) -> None:
+def _refuse_operators(path: Path, model: onnx.ModelProto) -> None:
     for part in walk(model):
+        if isinstance(part, onnx.NodeProto) and part.op_type in _SPLIT_WORDS:
+            raise FreeTextError(
+                f"{path.name} reads free text with {part.op_type}, which a bundle cannot feed"
+            )
         if isinstance(part, onnx.NodeProto) and (
             part.domain not in _DOMAINS or part.op_type == _LOADS_A_FILE
         ):
@@ -246,6 +263,6 @@ def _same(first: Feed, second: Feed) -> bool:
 
 
 def _are_probabilities(rows: Array) -> bool:
+    """They need not sum to 1: a graph can end in a sigmoid for each label."""
     rows = rows[np.isfinite(rows).all(axis=1)]
-    within = bool(((rows >= -1e-4) & (rows <= 1 + 1e-4)).all())
-    return within and (rows.shape[1] == 1 or np.allclose(rows.sum(axis=1), 1, atol=1e-2))
+    return bool(((rows >= -1e-4) & (rows <= 1 + 1e-4)).all())

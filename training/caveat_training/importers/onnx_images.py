@@ -6,18 +6,18 @@ from dataclasses import dataclass, replace
 import numpy as np
 import onnx
 
-from caveat.arrays import Array, Pixels
-from caveat.bundle.schema import ImageInput
+from caveat.arrays import Array, Floats, Integers, Pixels
+from caveat.bundle.schema import ImageInput, Resize
 from caveat.datasets.examples import Examples
 from caveat.datasets.images import read_images
 from caveat.engine.runtime import INPUT
 from caveat.errors import CaveatError
 from caveat.inputs import ImageEncoder
-from caveat.progress import progress, say, warn
+from caveat.progress import progress, say
 from caveat_training.importers.graph import FLOAT, Graph
 from caveat_training.importers.labels import match_labels
 from caveat_training.importers.onnx_file import Input, OnnxFile, open_session
-from caveat_training.importers.source import FEATURES, SCORES, ConversionError, Converted, Given
+from caveat_training.importers.source import FEATURES, SCORES, Alternative, ConversionError, Converted, Given
 
 _SAMPLE, _BATCH = 96, 16
 _LAYERS = ("Gemm", "MatMul", "Conv")
@@ -28,6 +28,11 @@ _USUAL = [
     ((0.5,), (0.5,)),
     ((0.0,), (1 / 255,)),
 ]
+# As Caffe and Keras's ResNet and VGG have them, in the order blue, green, red.
+_CAFFE = (0.4076, 0.458, 0.485), (1 / 255,)
+# How much larger than its crop an image is usually made.
+_ZOOMS = (1, 256 / 224, 4 / 3, 1.6, 2)
+_GREY = np.array([[0.299], [0.587], [0.114]], np.float32)
 # The bundle keeps their covariance.
 _MOST_FEATURES = 2048
 
@@ -40,18 +45,31 @@ class Scaling:
     channels_first: bool
     mean: tuple[float, ...] = (0.0,)
     std: tuple[float, ...] = (1.0,)
+    bgr: bool = False
+    """The mean and the deviation are in the graph's order of the channels."""
+
+    @property
+    def channels(self) -> int | None:
+        return self.taken.shape[1 if self.channels_first else 3]
 
     @property
     def terms(self) -> tuple[Array, Array]:
         return 255 * np.array(self.mean, np.float32), 255 * np.array(self.std, np.float32)
 
+    def mixing(self, channels: int) -> Array | None:
+        """From an image's channels to the graph's. A crop is always made in colour."""
+        return _GREY if channels != self.channels else np.eye(3, dtype=np.float32)[::-1] if self.bgr else None
+
     def __call__(self, pixels: Pixels) -> dict[str, Array]:
-        values = (pixels - self.terms[0]) / self.terms[1] if self.taken.dtype.kind == "f" else pixels
+        values = pixels if (mixing := self.mixing(pixels.shape[3])) is None else (pixels @ mixing).round()
+        values = (values - self.terms[0]) / self.terms[1] if self.taken.dtype.kind == "f" else values
         values = values.transpose(0, 3, 1, 2) if self.channels_first else values
         return {self.taken.name: np.ascontiguousarray(values, self.taken.dtype)}
 
-    def written(self, graph: Graph) -> str:
+    def written(self, graph: Graph, channels: int) -> str:
         values = graph.cast(INPUT, FLOAT)
+        if (mixing := self.mixing(channels)) is not None:
+            values = graph("Round", graph("MatMul", values, mixing))
         if self.taken.dtype.kind == "f":
             values = graph("Div", graph("Sub", values, self.terms[0]), self.terms[1])
         values = graph("Transpose", values, perm=[0, 3, 1, 2]) if self.channels_first else values
@@ -59,7 +77,14 @@ class Scaling:
 
     def __str__(self) -> str:
         mean, std = (",".join(f"{value:.4g}" for value in values) for values in (self.mean, self.std))
-        return f"--pixel-mean {mean} --pixel-std {std}"
+        flags = [f"--pixel-mean {mean} --pixel-std {std}"] if self.taken.dtype.kind == "f" else []
+        return " ".join([*flags, "--channel-order bgr"] if self.bgr else flags)
+
+    def usual(self) -> list["Scaling"]:
+        ways = [
+            replace(self, mean=mean, std=std) for mean, std in _USUAL if len(mean) <= (self.channels or 1)
+        ]
+        return ways if self.taken.dtype.kind == "f" else [self]
 
 
 def convert(given: Given, file: OnnxFile) -> Converted:
@@ -72,28 +97,52 @@ def convert(given: Given, file: OnnxFile) -> Converted:
     schema = schema.model_copy(update={"sixteen_bit_range": images.sixteen_bit_range})
     some = np.linspace(0, len(images.examples) - 1, min(_SAMPLE, len(images.examples)), dtype=int)
     sample = ImageEncoder(schema).encode(images.examples.take(some).inputs).tensor
-    alone = file.needs_solitude(scaling(sample))
-
-    def outputs(scaling: Scaling, pixels: Pixels) -> dict[str, Array]:
-        runs = [file.run(scaling(pixels[at : at + _BATCH]), alone) for at in range(0, len(pixels), _BATCH)]
-        return {name: np.concatenate([run[name] for run in runs]) for name in runs[0]}
-
-    scores = file.scores(outputs(scaling, sample), len(given.labels or images.classes))
+    alone = file.needs_batch_of_one(scaling(sample))
+    scores = file.scores(
+        file.run(scaling(sample[:_BATCH]), alone), len(given.labels or images.classes), given.output
+    )
     labels, examples, guessed = match_labels(given, file.classes, max(2, scores.width), images.examples)
+
+    def answers(scaling: Scaling, pixels: Pixels) -> Array:
+        parts = (scaling(pixels[at : at + _BATCH]) for at in range(0, len(pixels), _BATCH))
+        return np.concatenate([scores.of(file.run(part, alone)[scores.name]) for part in parts])
+
+    assumed = []
     if scaling.taken.dtype.kind == "f" and not given.pixel_mean + given.pixel_std:
         truths = np.array([labels.index(truth) for truth in examples.take(some).truths])
-        usual = [replace(scaling, mean=mean, std=std) for mean, std in _USUAL if len(mean) <= schema.channels]
-        scaling = _likeliest({each: scores.of(outputs(each, sample)[scores.name]) for each in usual}, truths)
+        scaling = _likeliest({each: answers(each, sample) for each in scaling.usual()}, truths)
+        assumed.append(f"pixels are scaled by {scaling}, which is a guess")
+    if scaling.channels == 3 and not given.channel_order:
+        assumed.append("the channels are red, green and blue, in that order (--channel-order)")
+    if not given.resize:
+        assumed.append(
+            f"the whole image is squeezed to {schema.width}×{schema.height}, with no crop (--resize)"
+        )
 
     def own() -> Array:
-        return np.concatenate(
-            [scores.of(outputs(scaling, part)[scores.name]) for part in _pixels(examples, schema)]
-        )
+        return np.concatenate([answers(scaling, part) for part in _pixels(examples, schema)])
+
+    def alternatives(rows: Integers, _: Floats, __: Floats) -> Iterator[Alternative]:
+        inputs = examples.take(rows).inputs
+        pixels = ImageEncoder(schema).encode(inputs).tensor
+        for other in _other_scalings(given, scaling, pixels):
+            cause = (
+                "its pixels are scaled otherwise" if other.bgr == scaling.bgr else "its channels are reversed"
+            )
+            yield Alternative(
+                cause, f"pass those that it trained with, which are about {other}", answers(other, pixels)
+            )
+        for zoom in () if given.resize and not given.predictions else _ZOOMS:
+            side = round(zoom * max(schema.height, schema.width))
+            cropped = ImageEncoder(_cropping(schema, side)).encode(inputs).tensor
+            if not np.array_equal(cropped, pixels):
+                remedy = f"pass the side that it trained with, which is about --resize {side}"
+                yield Alternative("it sees a centre crop of each image", remedy, answers(scaling, cropped))
 
     graph = Graph.taking((schema.height, schema.width, schema.channels), onnx.TensorProto.UINT8)
     features = _features(file.model, scores.name)
-    inner = file.embedded(graph, {scaling.taken.name: scaling.written(graph)})
-    logits = graph.logits(graph.matrix(inner + scores.name, scores.width), scores.width, scores.probabilities)
+    inner = file.embedded(graph, {scaling.taken.name: scaling.written(graph, schema.channels)})
+    logits = scores.logits(graph, inner)
     summary = graph("Flatten", inner + features, axis=1) if features else logits
     shape = open_session(graph.finished({FEATURES: summary})).run(None, {INPUT: sample[:1]})[0].shape
     if not features or shape[0] != 1 or shape[1] > _MOST_FEATURES:
@@ -101,8 +150,38 @@ def convert(given: Given, file: OnnxFile) -> Converted:
         summary = logits
     content = graph.finished({SCORES: graph.cast(logits, FLOAT), FEATURES: graph.cast(summary, FLOAT)})
     return Converted(
-        "ONNX", schema, content, labels, examples, own, example=given.example, alone=alone, guessed=guessed
+        "ONNX",
+        schema,
+        content,
+        labels,
+        examples,
+        own,
+        example=given.example,
+        alone=alone,
+        guessed=guessed,
+        alternatives=alternatives,
+        assumed=assumed,
+        softmax_assumed=scores.kind == "logits" and scores.width > 1 and not given.output,
     )
+
+
+def _other_scalings(given: Given, scaling: Scaling, pixels: Pixels) -> list[Scaling]:
+    """What a flag states is doubted only where the owner's predictions can settle it."""
+    ways, checked = [scaling], bool(given.predictions)
+    if scaling.taken.dtype.kind == "f" and (checked or not given.pixel_mean + given.pixel_std):
+        mean, std = (
+            tuple(each(pixels, axis=(0, 1, 2))[: scaling.channels] / 255) for each in (np.mean, np.std)
+        )
+        ways += [*scaling.usual(), replace(scaling, mean=mean, std=std)]
+    if scaling.channels == 3 and (checked or not given.channel_order):
+        caffe = [replace(scaling, mean=_CAFFE[0], std=_CAFFE[1], bgr=True)] if len(ways) > 1 else []
+        ways += [*(replace(way, bgr=not way.bgr) for way in ways), *caffe]
+    return list(dict.fromkeys(ways))[1:]
+
+
+def _cropping(schema: ImageInput, resized: int | tuple[int, int]) -> ImageInput:
+    resize = Resize(to=resized, filter="bilinear")
+    return schema.model_copy(update={"encoding": "upright-resized-cropped", "channels": 3, "resize": resize})
 
 
 def _input(given: Given, file: OnnxFile) -> tuple[ImageInput, Scaling]:
@@ -117,7 +196,9 @@ def _input(given: Given, file: OnnxFile) -> tuple[ImageInput, Scaling]:
             if None in sides
             else f"--image-size has no meaning for {file.path.name}, which takes {sides[1]}×{sides[0]} pixels"
         )
-    scaling = Scaling(taken, first, given.pixel_mean or (0.0,), given.pixel_std or (1.0,))
+    scaling = Scaling(
+        taken, first, given.pixel_mean or (0.0,), given.pixel_std or (1.0,), given.channel_order == "bgr"
+    )
     if {len(scaling.mean), len(scaling.std)} - {1, channels} or min(scaling.std) <= 0:
         raise CaveatError(
             f"--pixel-mean and --pixel-std take one number, or {channels}; a deviation is above 0"
@@ -126,8 +207,18 @@ def _input(given: Given, file: OnnxFile) -> tuple[ImageInput, Scaling]:
         raise CaveatError(
             f"--pixel-mean and --pixel-std have no meaning for {file.path.name}, which takes integers"
         )
+    if given.channel_order and channels == 1:
+        raise CaveatError(f"--channel-order has no meaning for {file.path.name}, which takes grey images")
     height, width = (side or given.image_size for side in sides)
-    return ImageInput.model_validate({"height": height, "width": width, "channels": channels}), scaling
+    schema = ImageInput.model_validate({"height": height, "width": width, "channels": channels})
+    if given.resize and given.resize < max(schema.height, schema.width):
+        raise CaveatError(
+            f"--resize {given.resize} is smaller than the {width}×{height} pixels that are cut out"
+        )
+    if given.resize or channels == 3:
+        # The plain encoding decodes a large JPEG at a reduced size, which gives other pixels than the owner's.
+        schema = _cropping(schema, given.resize or (schema.height, schema.width))
+    return schema, scaling
 
 
 def _likeliest(tried: dict[Scaling, Array], truths: Array) -> Scaling:
@@ -139,9 +230,6 @@ def _likeliest(tried: dict[Scaling, Array], truths: Array) -> Scaling:
         best = other if gains.sum() > np.linalg.norm(gains) else best
     figures = "; ".join(f"{each}: {own.mean():.0%}" for each, own in right.items())
     say(f"accuracy on {len(truths)} images, by how their pixels are scaled: {figures}")
-    warn(
-        f"an ONNX file does not say how to scale pixels, and {best} is a guess. Pass those that it trained with"
-    )
     return best
 
 

@@ -1,13 +1,13 @@
 """What a source is given, and what it hands back. Each source is a function from the one to the other."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from pydantic import JsonValue
 
-from caveat.arrays import Array
+from caveat.arrays import Array, Floats, Integers
 from caveat.bundle.schema import Input
 from caveat.datasets.examples import Examples
 from caveat.datasets.tables.training import TrainingTable
@@ -29,6 +29,7 @@ class Given:
     target: str | None = None
     text: str | None = None
     scores: tuple[str, ...] = ()
+    predictions: tuple[str, ...] = ()
     labels: tuple[str, ...] = ()
     """In the order of the model's outputs."""
     trust_pickle: bool = False
@@ -38,10 +39,35 @@ class Given:
     categories: tuple[str, ...] = ()
     group: str | None = None
     time: str | None = None
+    columns: tuple[str, ...] = ()
+    fill: tuple[str, ...] = ()
+    scale: tuple[str, ...] = ()
+    shift: tuple[str, ...] = ()
+    sparse: bool = False
+    rounds: int | None = None
+    target_transform: str | None = None
+    offset: str | None = None
+    exposure: str | None = None
+    output: str | None = None
+    max_tokens: int | None = None
     image_size: int | None = None
+    resize: int | None = None
+    channel_order: str | None = None
     pixel_mean: tuple[float, ...] = ()
     pixel_std: tuple[float, ...] = ()
     example: dict[str, JsonValue] | None = None
+
+
+@dataclass(frozen=True)
+class Alternative:
+    """Another way to run the model, which its file does not rule out."""
+
+    cause: str
+    """Completes "DATA fits the model far better if"."""
+    remedy: str
+    answers: Floats
+    suspected: bool = False
+    """Whether something other than its answers points to it, such as the range of the trees' splits."""
 
 
 @dataclass(frozen=True)
@@ -72,6 +98,13 @@ class Converted:
     """For each column, the categories that the model itself knows."""
     trained_rows: int | None = None
     """How many rows trained the model, where it says."""
+    alternatives: Callable[[Integers, Floats, Floats], Iterable[Alternative]] = lambda *_: ()
+    """For some of the examples, given their places, their scores and what their answers should be."""
+    doubts: Sequence[str] = ()
+    """Signs that the model was misread. Each refuses an import that has no `--predictions`."""
+    assumed: Sequence[str] = ()
+    """What neither the file nor a flag says. Each completes "It was assumed that"."""
+    softmax_assumed: bool = False
 
 
 class ConversionError(CaveatError):
@@ -81,6 +114,13 @@ class ConversionError(CaveatError):
         super().__init__(
             f"{reason}. The model can stay where it is: put its output in DATA, and use caveat import --scores"
         )
+
+
+class FreeTextError(ConversionError):
+    """A table model that reads words. As categories, they would give one answer for every new text."""
+
+    def __init__(self, reason: str) -> None:
+        super().__init__(f"{reason}. To learn from the texts, use caveat train text")
 
 
 @contextmanager

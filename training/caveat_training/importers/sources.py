@@ -1,5 +1,6 @@
 """Which source a command's arguments name. Each library is imported only when its model comes."""
 
+import pickle
 import re
 from pathlib import Path
 
@@ -8,12 +9,24 @@ from caveat_training.importers.onnx_file import OnnxFile
 from caveat_training.importers.source import Converted, Given
 
 _PICKLES = (".joblib", ".pkl", ".pickle")
-# By their names in `Given`.
-_TABLE_FLAGS = {"target": "--target", "unit": "--unit", "drop": "--drop", "categories": "--category"}
-_TABLE_FLAGS |= {"group": "--group", "time": "--time"}
-_IMAGE_FLAGS = {"image_size": "--image-size", "pixel_mean": "--pixel-mean", "pixel_std": "--pixel-std"}
-_IMAGE_FLAGS |= {"example": "--example"}
-_TEXT_FLAGS = {"text": "--text"}
+_BOOSTERS = (".txt", ".json", ".ubj", ".bst", ".model", ".lgb")
+# The flags that only some models take, by their names in `Given`.
+_FOR_FEATURES = {"columns", "fill", "scale", "shift", "sparse"}
+_FOR_TABLES = {
+    "target",
+    "group",
+    "unit",
+    "drop",
+    "categories",
+    "time",
+    "target_transform",
+    "offset",
+    "exposure",
+}
+_FOR_PIXELS = {"image_size", "resize", "channel_order", "pixel_mean", "pixel_std"}
+_FOR_TEXTS = {"text", "max_tokens"}
+_OPTIONAL = {*_FOR_FEATURES, *_FOR_TABLES, *_FOR_PIXELS, *_FOR_TEXTS, "example", "rounds", "output"}
+_FLAGS = {"categories": "category", "columns": "column"}
 _HUB_NAME = re.compile(r"\w[\w-]*(/[\w.-]+)?")
 
 
@@ -23,37 +36,51 @@ def convert(given: Given) -> Converted:
     if given.scores:
         from caveat_training.importers.tables import scores
 
-        return scores.convert(_for_a_table(given))
-    known = suffix in (".onnx", ".txt", ".json", ".ubj", *_PICKLES)
+        return scores.convert(_for_a_table(given, set(), "runs elsewhere"))
+    known = suffix in (".onnx", *_BOOSTERS, *_PICKLES)
     if path.is_dir() or (not known and _names_a_hub_model(given.source)):
         return _from_hub(given)
-    if not known:
-        raise CaveatError(
-            f"{given.source} is no kind of model that can be imported: name an .onnx file, scikit-learn's .joblib or "
-            ".pkl, LightGBM's .txt, XGBoost's .json or .ubj, or a Hugging Face model's name or folder. "
-            "For any other, use --scores"
-        )
-    if not path.is_file():
+    if known and not path.is_file():
         raise CaveatError(f"there is no file {path}")
     if suffix == ".onnx":
-        from caveat_training.importers import onnx_images
-        from caveat_training.importers.tables import onnx_rows
+        return _from_onnx(given, OnnxFile.read(path))
+    from caveat_training.importers.tables import boosters
 
-        if len((file := OnnxFile.read(path)).inputs[0].shape) == 4:
-            _refuse_flags(given, _TABLE_FLAGS | _TEXT_FLAGS, "images")
-            return onnx_images.convert(given, file)
-        return onnx_rows.convert(_for_a_table(given), file)
-    if suffix in _PICKLES:
+    start, flags = _first_bytes(path), {*_FOR_FEATURES, "rounds", "output"}
+    if boosters.is_booster(start):
+        return boosters.convert(_for_a_table(given, flags), boosters.read_booster(path, given.rounds))
+    if suffix in _PICKLES or start.startswith(pickle.PROTO):
         if not given.trust_pickle:
             raise CaveatError(
                 f"opening {path.name} runs any code that is in it. If you trust whoever made it, pass --trust-pickle"
             )
         from caveat_training.importers.tables import estimators
 
-        return estimators.convert(_for_a_table(given), path)
-    from caveat_training.importers.tables import boosters
+        return estimators.convert(_for_a_table(given, flags), path)
+    raise CaveatError(
+        f"{given.source} is no kind of model that can be imported: name an .onnx file, scikit-learn's .joblib or "
+        ".pkl, a file from LightGBM's or XGBoost's save_model, or a Hugging Face model's name or folder. "
+        "For any other, use --scores"
+    )
 
-    return boosters.convert(_for_a_table(given), boosters.read_booster(path))
+
+def _first_bytes(path: Path) -> bytes:
+    if not path.is_file():
+        return b""
+    with path.open("rb") as file:
+        return file.read(64)
+
+
+def _from_onnx(given: Given, file: OnnxFile) -> Converted:
+    from caveat_training.importers import onnx_images
+    from caveat_training.importers.tables import onnx_rows
+
+    if len(file.inputs[0].shape) == 4:
+        _allow_flags(given, {*_FOR_PIXELS, "example", "output"}, "takes images")
+        return onnx_images.convert(given, file)
+    return onnx_rows.convert(
+        _for_a_table(given, {*_FOR_FEATURES, "output"}, "is an ONNX graph of rows"), file
+    )
 
 
 def _names_a_hub_model(source: str) -> bool:
@@ -64,27 +91,26 @@ def _names_a_hub_model(source: str) -> bool:
 def _from_hub(given: Given) -> Converted:
     from caveat_training.importers.hub import classifiers
 
-    if classifiers.input_kind(given.source) == "image":
-        sizing = {name: flag for name, flag in _IMAGE_FLAGS.items() if name != "example"}
-        _refuse_flags(given, _TABLE_FLAGS | _TEXT_FLAGS | sizing, "images and prepares them itself")
+    if classifiers.takes_images(given):
+        _allow_flags(given, {"example", "output"}, "takes images and prepares them itself")
         return classifiers.convert_images(given)
     if not (given.text and given.target):
         raise CaveatError(f"{given.source} takes text: name DATA's columns with --text and --target")
-    for_rows = {name: flag for name, flag in _TABLE_FLAGS.items() if name not in ("target", "group")}
-    _refuse_flags(given, for_rows | _IMAGE_FLAGS, "text")
+    _allow_flags(given, {*_FOR_TEXTS, "target", "group", "output"}, "takes text")
     return classifiers.convert_texts(given)
 
 
-def _for_a_table(given: Given) -> Given:
+def _for_a_table(given: Given, flags: set[str], model: str = "takes a table's rows") -> Given:
     if given.data.is_dir():
         raise CaveatError(f"this model takes a table's rows, and {given.data} is a folder")
     if given.target is None:
         raise CaveatError("name the column of DATA that holds the truth, with --target")
-    _refuse_flags(given, _IMAGE_FLAGS | _TEXT_FLAGS, "a table's rows")
+    _allow_flags(given, _FOR_TABLES | flags, model)
     return given
 
 
-def _refuse_flags(given: Given, flags: dict[str, str], takes: str) -> None:
-    for name, flag in flags.items():
+def _allow_flags(given: Given, allowed: set[str], model: str) -> None:
+    for name in sorted(_OPTIONAL - allowed):
         if getattr(given, name):
-            raise CaveatError(f"{flag} has no meaning for a model that takes {takes}")
+            flag = _FLAGS.get(name, name).replace("_", "-")
+            raise CaveatError(f"--{flag} has no meaning for a model that {model}")

@@ -1,5 +1,6 @@
 """LightGBM's and XGBoost's own models, from their files or from inside a pipeline."""
 
+import codecs
 import json
 import re
 from collections.abc import Callable, Sequence
@@ -19,7 +20,9 @@ from caveat.errors import CaveatError
 from caveat.inputs.cells import quoted, read_text
 from caveat_training.export_trees import Tree, lightgbm_trees
 from caveat_training.importers.labels import match_labels
+from caveat_training.importers.onnx_file import Scores
 from caveat_training.importers.source import ConversionError, Converted, Given, blaming
+from caveat_training.importers.tables.adjustments import Margin
 from caveat_training.importers.tables.forests import Forest, Link
 from caveat_training.importers.tables.reading import Data, Header
 from caveat_training.importers.tables.rows import Rows
@@ -50,6 +53,23 @@ class Booster:
     unplaced: Sequence[Sequence[Any]] = ()
     """Lists of categories, of which the model does not say whose they are."""
     trained_rows: int | None = None
+    stopped: tuple[int, int] | None = None
+    """The best round and the last, where early stopping left later rounds in the file."""
+
+    @property
+    def margin(self) -> Margin:
+        """LightGBM's constant is in its first tree, and stays under an offset."""
+        return Margin(self.forest.link == "exp", float(self.forest.offsets[0]))
+
+    def assumed(self, given: Given) -> list[str]:
+        found = []
+        if self.stopped and not given.rounds:
+            found.append(
+                "it predicts with its best {} rounds, and not with all {} (--rounds)".format(*self.stopped)
+            )
+        if self.library == "XGBoost" and not (given.sparse or given.reading.missing or self.forest.gaps):
+            found.append("no value such as 0 or -999 stood for a missing one (--sparse, --missing)")
+        return found
 
     def placed(self, header: Header, names: Sequence[str | None]) -> "Booster":
         """With each list of categories at its feature. `names` has DATA's column, where a feature is just one."""
@@ -96,28 +116,47 @@ class Booster:
         return self.forest.categories.get(at) or self.codes.get(at, ())
 
 
-def read_booster(path: Path) -> Booster:
-    content = path.read_bytes()
-    if path.suffix.lower() == ".txt":
+def is_booster(start: bytes) -> bool:
+    """From a file's first bytes, whatever its name."""
+    return start.removeprefix(codecs.BOM_UTF8).lstrip().startswith((b"tree", b"{", b"binf"))
+
+
+def read_booster(path: Path, rounds: int | None) -> Booster:
+    content = path.read_bytes().removeprefix(codecs.BOM_UTF8)
+    if content.startswith(b"tree"):
         # LightGBM ends the whole process on a file that is cut short, or whose line ends an editor has changed.
-        text = content.decode("utf-8-sig", errors="replace").replace("\r\n", "\n")
+        text = content.decode(errors="replace").replace("\r\n", "\n")
         if not text.startswith("tree\n") or "\nend of trees\n" not in text:
             raise CaveatError(f"{path} is not a whole LightGBM model, as Booster.save_model writes it")
         with blaming(f"LightGBM cannot read {path}", CaveatError):
-            return from_lightgbm(lightgbm.Booster(model_str=re.sub(r"(?m)^tree_sizes=.*\n", "", text)))
-    with blaming(f"{path} is not an XGBoost model, as save_model writes it", CaveatError):
+            return from_lightgbm(
+                lightgbm.Booster(model_str=re.sub(r"(?m)^tree_sizes=.*\n", "", text)), rounds
+            )
+    if content.startswith(b"binf"):
+        raise CaveatError(
+            f"{path} has XGBoost's old binary format: load it with XGBoost 2 and save it as .ubj"
+        )
+    with blaming(f"{path} is not a model as LightGBM's or XGBoost's save_model writes it", CaveatError):
         if b"learner" not in content:
             raise ValueError("it has no learner")
-        booster = xgboost.Booster(model_file=bytearray(content.removeprefix(b"\xef\xbb\xbf")))
-    # A model that its scikit-learn wrapper saved predicts with the best of its rounds, and a bare one with all.
-    return from_xgboost(booster, stopped_early=booster.attr("scikit_learn") is not None)
+        booster = xgboost.Booster(model_file=bytearray(content.lstrip()))
+    return from_xgboost(booster, rounds)
 
 
 def convert(given: Given, booster: Booster) -> Converted:
     header = Header.of(given, booster.names or ())
     names = header.columns(booster.names, booster.count)
     booster = booster.placed(header, names)
-    forest = booster.forest
+    forest, raw = booster.forest, booster.forest.link == "number"
+    if given.output and not raw:
+        raise CaveatError("--output has no meaning for this model, whose objective says what it gives")
+    if given.output:
+        forest = replace(forest, link="sigmoids" if given.output == "sigmoids" else "logits")
+    elif raw and (len(forest.offsets) > 1 or header.type(header.spelled(given.target or "")) != "number"):
+        raise CaveatError(
+            "the model gives raw numbers, and the target holds labels. If it trained with an objective of your own, "
+            "pass --output logits"
+        )
     rows = Rows(
         Data.read(header, {name: booster.known(at) for at, name in enumerate(names)}, forest.labelled)
     )
@@ -128,6 +167,8 @@ def convert(given: Given, booster: Booster) -> Converted:
         frame = rows.frame(dict(zip(booster.names or names, names, strict=True)), categories)
         with blaming(f"{booster.library} fails on the data"):
             found = booster.predict(frame).reshape(len(frame), -1).astype(float)
+        if given.output:
+            return Scores("", found.shape[1], given.output).of(found)
         return np.c_[1 - found, found] if forest.labelled and found.shape[1] == 1 else found
 
     return rows.converted(
@@ -135,12 +176,22 @@ def convert(given: Given, booster: Booster) -> Converted:
         forest.written(rows, list(map(rows.cell, names))),
         own,
         match_labels(given, None, count, examples) if forest.labelled else None,
+        unnamed=() if booster.names else names,
+        margin=booster.margin,
+        assumed=booster.assumed(given),
         trained_rows=booster.trained_rows,
     )
 
 
-def from_lightgbm(booster: lightgbm.Booster) -> Booster:
-    model = booster.dump_model()
+def _rounds(asked: int | None, best: int, total: int) -> int:
+    if asked and asked > total:
+        raise CaveatError(f"--rounds {asked} is more than the model's {total}")
+    return asked or best
+
+
+def from_lightgbm(booster: lightgbm.Booster, asked: int | None) -> Booster:
+    rounds = _rounds(asked, booster.best_iteration, booster.current_iteration())
+    model = booster.dump_model(rounds)
     objective, *settings = model.get("objective", "custom").split()
     if objective not in _LIGHTGBM_LINKS or "is_linear=1" in booster.model_to_string(num_iteration=1):
         raise ConversionError(
@@ -171,13 +222,13 @@ def from_lightgbm(booster: lightgbm.Booster) -> Booster:
         else names,
         len(names),
         {at: sorted(code for code in codes if code >= 0) for at, codes in enumerate(infos) if codes},
-        lambda frame: np.asarray(booster.predict(frame)),
+        lambda frame: np.asarray(booster.predict(frame, num_iteration=rounds)),
         booster.pandas_categorical or (),
         roots[0][1].get("internal_count"),
     )
 
 
-def from_xgboost(booster: xgboost.Booster, stopped_early: bool, missing: float = np.nan) -> Booster:
+def from_xgboost(booster: xgboost.Booster, asked: int | None, missing: float = np.nan) -> Booster:
     learner = json.loads(booster.save_raw("json"))["learner"]
     objective, gradient = learner["objective"]["name"], learner["gradient_booster"]
     link = _XGBOOST_LINKS.get(objective, "number" if objective.startswith("reg:") else None)
@@ -192,8 +243,9 @@ def from_xgboost(booster: xgboost.Booster, stopped_early: bool, missing: float =
     model, count = gradient.get("gbtree", gradient)["model"], booster.num_features()
     if any(int(tree["tree_param"]["size_leaf_vector"]) > 1 for tree in model["trees"]):
         raise ConversionError("XGBoost's trees with several outputs in a leaf cannot be converted")
-    best = booster.attr("best_iteration") if stopped_early else None
-    rounds = booster.num_boosted_rounds() if best is None else int(best) + 1
+    total = booster.num_boosted_rounds()
+    best = min(int(booster.attr("best_iteration") or total) + 1, total)
+    rounds = _rounds(asked, best, total)
     weights = gradient.get("weight_drop") or model.get("weight_drop") or [1] * len(model["trees"])
     kept = range(model["iteration_indptr"][rounds])
     trees = [_xgboost_tree(model["trees"][at], model["tree_info"][at], weights[at]) for at in kept]
@@ -236,8 +288,9 @@ def from_xgboost(booster: xgboost.Booster, stopped_early: bool, missing: float =
     gaps = {} if np.isnan(missing) else dict.fromkeys(range(count), float(np.float32(missing)))
     forest = Forest(trees, offsets, link, single=True, categories=categories, gaps=gaps)
     names = list(booster.feature_names) if booster.feature_names else None
+    known = {at: sorted(own | {0}) for at, own in codes.items()}
     return Booster(
-        "XGBoost", forest, names, count, {at: sorted(own | {0}) for at, own in codes.items()}, predict
+        "XGBoost", forest, names, count, known, predict, stopped=(best, total) if best < total else None
     )
 
 

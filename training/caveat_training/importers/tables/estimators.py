@@ -13,12 +13,14 @@ import numpy as np
 import scipy
 import xgboost
 from sklearn import base, compose, ensemble, exceptions, frozen, impute, pipeline, preprocessing, tree
+from sklearn.feature_extraction.text import CountVectorizer, HashingVectorizer
 
 from caveat.arrays import Array
+from caveat.errors import CaveatError
 from caveat.progress import warn
 from caveat_training.export_trees import Tree
 from caveat_training.importers.labels import match_labels
-from caveat_training.importers.source import ConversionError, Converted, Given, blaming
+from caveat_training.importers.source import ConversionError, Converted, FreeTextError, Given, blaming
 from caveat_training.importers.tables import boosters
 from caveat_training.importers.tables.forests import Forest, Link
 from caveat_training.importers.tables.reading import Data, Header
@@ -50,9 +52,9 @@ _TREES = tree.DecisionTreeClassifier | tree.DecisionTreeRegressor
 def convert(given: Given, path: Path) -> Converted:
     model = _load(path)
     if isinstance(model, lightgbm.Booster):
-        return boosters.convert(given, boosters.from_lightgbm(model))
+        return boosters.convert(given, boosters.from_lightgbm(model, given.rounds))
     if isinstance(model, xgboost.Booster):
-        return boosters.convert(given, boosters.from_xgboost(model, stopped_early=False))
+        return boosters.convert(given, boosters.from_xgboost(model, given.rounds))
     # The steps warn of what they are shown here on purpose, such as a new category.
     with warnings.catch_warnings(action="ignore"), blaming(f"{path.name} cannot be converted"):
         return _convert(given, path, model)
@@ -117,12 +119,18 @@ def _convert(given: Given, path: Path, model: Any) -> Converted:
         raise ConversionError(
             f"{path.name} holds a {type(last).__name__}, which is no classifier or regressor of scikit-learn's"
         )
+    _refuse_words(*parts.first)
     if not hasattr(first, "n_features_in_"):
         raise ConversionError(
             f"{title(*parts.first)} cannot be converted: it is not fitted to the columns of a table"
         )
     labelled, count = base.is_classifier(last), first.n_features_in_
-    booster = _booster(last)
+    booster = _booster(last, given.rounds)
+    if given.output or (booster and labelled and not booster.forest.labelled):
+        raise CaveatError(
+            "--output is for a booster's own file. Save a booster that has an objective of your own with save_model, "
+            "and import that with --output logits"
+        )
     own_names = list(getattr(first, "feature_names_in_", [])) or None
     if booster and first is last:
         own_names = booster.names
@@ -165,6 +173,9 @@ def _convert(given: Given, path: Path, model: Any) -> Converted:
         match_labels(given, list(last.classes_), len(last.classes_), rows.data.table.examples())
         if labelled
         else None,
+        unnamed=() if own_names else list(names.values()),
+        margin=booster.margin if booster else None,
+        assumed=booster.assumed(given) if booster and first is last else (),
         margins=labelled and not hasattr(last, "predict_proba"),
         step=named,
         trained_rows=(booster and booster.trained_rows) or uses.trained_rows,
@@ -197,6 +208,7 @@ class Uses:
                 span = getattr(step, "output_indices_", {}).get(name, slice(0, len(own)))
                 found += (own + [None] * (span.stop - span.start))[: span.stop - span.start]
             return found
+        _refuse_words(path, step)
         self.takers = {at: title(path, step) for at in columns if at is not None} | self.takers
         if isinstance(seen := getattr(step, "n_samples_seen_", None), Real):
             self.trained_rows = round(float(seen))
@@ -217,11 +229,18 @@ class Uses:
         return []
 
 
-def _booster(last: Any) -> boosters.Booster | None:
+def _refuse_words(path: str, step: Any) -> None:
+    if isinstance(step, CountVectorizer | HashingVectorizer):
+        raise FreeTextError(f"{title(path, step)} cannot be converted: it reads free text")
+
+
+def _booster(last: Any, rounds: int | None) -> boosters.Booster | None:
     if isinstance(last, lightgbm.LGBMModel):
-        return boosters.from_lightgbm(last.booster_)
+        return boosters.from_lightgbm(last.booster_, rounds)
     if isinstance(last, xgboost.XGBModel):
-        return boosters.from_xgboost(last.get_booster(), stopped_early=True, missing=last.missing)
+        return boosters.from_xgboost(last.get_booster(), rounds, missing=last.missing)
+    if rounds:
+        raise CaveatError("--rounds has no meaning for a model that is not LightGBM's or XGBoost's")
     return None
 
 

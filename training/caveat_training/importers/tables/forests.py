@@ -44,6 +44,13 @@ class Forest:
         ]
         trees, cells = _without_sets(self.trees, cells)
         matrix, places = rows.grouped(cells)
+        rows.note_splits(
+            cells,
+            *(
+                np.concatenate([getattr(t, name)[t.left >= 0] for t in trees])
+                for name in ("feature", "threshold")
+            ),
+        )
         if self.single:
             matrix = graph.cast(graph.cast(matrix, FLOAT))
         if self.gaps:
@@ -62,7 +69,7 @@ class Forest:
             "Add", graph.cast(graph.add(tree_node(trees, matrix, width, doubles=True))), self.offsets
         )
         if self.link in ("sigmoid", "sigmoids"):
-            sums = graph("Div", 1.0, graph("Add", graph("Exp", graph("Min", graph("Neg", sums), 700.0)), 1.0))
+            sums = graph.sigmoid(sums)
         if self.labelled:
             return graph.logits(sums, width, probabilities=self.link != "logits")
         if self.link == "square":

@@ -1,7 +1,7 @@
 """An ONNX graph that takes a table's rows: an input for each column, or one matrix."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,7 @@ from caveat.files.header import name_key
 from caveat.inputs.cells import quoted, read_text
 from caveat_training.importers.labels import match_labels
 from caveat_training.importers.onnx_file import Input, OnnxFile
-from caveat_training.importers.source import ConversionError, Converted, Given
+from caveat_training.importers.source import ConversionError, Converted, FreeTextError, Given
 from caveat_training.importers.tables.reading import Data, Header
 from caveat_training.importers.tables.rows import Coded, Rows, numbers
 
@@ -25,9 +25,9 @@ _FAR = 2.0**31 - 128
 
 def convert(given: Given, file: OnnxFile) -> Converted:
     header = Header.of(given, [each.name for each in file.inputs])
-    taken = _columns(header, file)
+    taken, named = _columns(header, file)
     known = {
-        name: _vocabulary(file.model, header.cells[name]) if each.dtype == object else ()
+        name: _vocabulary(file, header, name) if each.dtype == object else ()
         for each, names in taken.items()
         for name in names
     }
@@ -37,9 +37,9 @@ def convert(given: Given, file: OnnxFile) -> Converted:
         each.name: _typed(each, np.array([rows.values(name) for name in names]).T)
         for each, names in taken.items()
     }
-    alone = file.needs_solitude(feed)
+    alone = file.needs_batch_of_one(feed)
     outputs, examples = file.run(feed, alone), rows.data.table.examples()
-    scores = file.scores(outputs, len(given.labels or set(examples.truths)) if labelled else 0)
+    scores = file.scores(outputs, len(given.labels or set(examples.truths)) if labelled else 0, given.output)
     if not labelled and scores.width > 1:
         raise CaveatError(
             f"{file.path.name} gives {scores.width} numbers for a row; if they are for labels, name each with --label"
@@ -49,11 +49,14 @@ def convert(given: Given, file: OnnxFile) -> Converted:
     inner = file.embedded(
         graph, {each.name: _written(rows, file, first, each, names) for each, names in taken.items()}
     )
-    found = graph.matrix(inner + scores.name, scores.width)
+    unnamed = [] if named else next(iter(taken.values()))
+    _note_splits(rows, file, unnamed)
     if not labelled:
-        return rows.converted(
-            "ONNX", found, lambda: outputs[scores.name].reshape(-1, 1).astype(float), None, alone=alone
+        found, numbers = (
+            graph.matrix(inner + scores.name, 1),
+            outputs[scores.name].reshape(-1, 1).astype(float),
         )
+        return rows.converted("ONNX", found, lambda: numbers, None, unnamed, alone=alone)
     count, own = max(2, scores.width), scores.of(outputs[scores.name])
     classes = file.classes if file.classes and len(file.classes) == count else None
     for values in outputs.values():  # Its own label is the prediction, where it gives one.
@@ -67,24 +70,27 @@ def convert(given: Given, file: OnnxFile) -> Converted:
             own = np.where(((own * chosen).sum(axis=1) < own.max(axis=1))[:, None], chosen, own)
     return rows.converted(
         "ONNX",
-        graph.logits(found, scores.width, scores.probabilities),
+        scores.logits(graph, inner),
         lambda: own,
         match_labels(given, classes, count, examples),
+        unnamed,
         alone=alone,
-        margins=bool(classes) and not scores.probabilities,
+        margins=bool(classes) and scores.kind == "logits" and not given.output,
+        softmax_assumed=not classes and scores.kind == "logits" and scores.width > 1 and not given.output,
     )
 
 
-def _columns(header: Header, file: OnnxFile) -> dict[Input, list[str]]:
+def _columns(header: Header, file: OnnxFile) -> tuple[dict[Input, list[str]], bool]:
+    """DATA's columns for each input, and whether the graph names them."""
     if any(len(each.shape) > 2 for each in file.inputs):
         raise ConversionError(f"{file.path.name} takes neither rows nor images")
     first, *others = file.inputs
     # Converters turn "loan amount ($)" into loan_amount____.
     plain = {_letters(name): name for name in header.cells}
     if not others and first.shape[1:] not in [(), (1,)]:
-        return {first: header.columns(None, first.shape[1] or len(header.cells) - 1 - len(header.given.drop))}
+        return {first: header.columns(None, first.shape[1])}, False
     if not others and _letters(first.name) not in plain:
-        return {first: header.columns(None, 1)}
+        return {first: header.columns(None, 1)}, False
     if wide := [each.name for each in file.inputs if each.shape[1:] not in [(), (1,), (None,)]]:
         raise ConversionError(
             f"{file.path.name} must take one matrix, or an input for each column, unlike {quoted(wide[0])}"
@@ -93,7 +99,9 @@ def _columns(header: Header, file: OnnxFile) -> dict[Input, list[str]]:
         each.name if each.name in header.cells else plain.get(_letters(each.name), each.name)
         for each in file.inputs
     ]
-    return {each: [name] for each, name in zip(file.inputs, header.columns(names, len(names)), strict=True)}
+    return {
+        each: [name] for each, name in zip(file.inputs, header.columns(names, len(names)), strict=True)
+    }, True
 
 
 def _letters(name: str) -> str:
@@ -101,7 +109,7 @@ def _letters(name: str) -> str:
 
 
 def _is_classifier(header: Header, file: OnnxFile) -> bool:
-    if file.classes:
+    if file.classes or header.given.output:
         return True
     if any(node.op_type.endswith("Regressor") for node in file.model.graph.node):
         return False
@@ -109,18 +117,31 @@ def _is_classifier(header: Header, file: OnnxFile) -> bool:
     return wide or header.has_labels()
 
 
-def _vocabulary(model: onnx.ModelProto, cells: Sequence[Any]) -> list[Any]:
+def _note_splits(rows: Rows, file: OnnxFile, names: list[str]) -> None:
+    for node in file.model.graph.node:
+        if names and node.op_type.startswith("TreeEnsemble") and node.input[0] == file.inputs[0].name:
+            own = {each.name: np.array(each.ints or each.floats or each.strings) for each in node.attribute}
+            if "nodes_values" in own:
+                splits = ~np.isin(own["nodes_modes"], [b"LEAF", b"BRANCH_EQ", b"BRANCH_NEQ"])
+                rows.note_splits(
+                    list(map(rows.cell, names)), own["nodes_featureids"][splits], own["nodes_values"][splits]
+                )
+
+
+def _vocabulary(file: OnnxFile, header: Header, name: str) -> list[Any]:
     """The graph's list of categories that is most like the column's values. Its nodes do not say whose each is."""
-    present = {read_text(cell) for cell in cells} - {None}
+    present = {read_text(cell) for cell in header.cells[name]} - {None}
 
     def likeness(words: list[str]) -> float:
         texts = set(map(read_text, words))
         return len(texts & present) / len(texts | present)
 
-    found = max(_word_lists(model), key=likeness, default=[])
+    found = max(_word_lists(file.model), key=likeness, default=[])
     words = (
         [word for word in found if word not in _GAPS or word in present] if found and likeness(found) else []
     )
+    if not words and header.has_free_text(name):
+        raise FreeTextError(f"{file.path.name} takes {quoted(name)}, which holds free text or ids")
     gap = next((word for word in _GAPS if word in found and word not in words), "")
     return [*(words or sorted(filter(None, present))), _Gap(gap)]
 

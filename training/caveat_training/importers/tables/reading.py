@@ -3,23 +3,26 @@
 import io
 import math
 from collections.abc import Mapping, Sequence
-from contextlib import redirect_stderr
-from dataclasses import dataclass, replace
+from contextlib import redirect_stderr, suppress
+from dataclasses import dataclass, field, replace
 from numbers import Real
 from typing import Any, Self
 
 import numpy as np
 
+from caveat.arrays import Floats
 from caveat.bundle.schema import CategoryFeature, Feature, TableInput
 from caveat.datasets.tables.columns import Column, ColumnType, data_rows, guess_type
 from caveat.datasets.tables.schema import fit_feature
 from caveat.datasets.tables.training import Roles, TrainingTable, looks_like_id, read_training_table
 from caveat.errors import CaveatError
 from caveat.files import Table
+from caveat.files.columns import cell_readers
 from caveat.inputs.categories import Categories
 from caveat.inputs.cells import is_missing, number_readings, quoted, read_text, whole_form
 from caveat.progress import say, some, warn
-from caveat_training.importers.source import ConversionError, Given
+from caveat_training.importers.source import ConversionError, FreeTextError, Given
+from caveat_training.importers.tables.adjustments import Preparation
 
 Known = Mapping[str, Sequence[Any] | None]
 """For each column that a model takes: the categories that it knows, () for a number, or None if it does not say."""
@@ -35,13 +38,15 @@ class Header:
     given: Given
     table: Table
     cells: dict[str, list[Any]]
+    row_numbers: list[int]
 
     @classmethod
     def of(cls, given: Given, names: Sequence[str] = ()) -> Self:
-        table = Table(given.data, [given.target or "", *names], given.reading)
+        table = Table(given.data, [given.target or "", *names, *given.predictions], given.reading)
         with redirect_stderr(io.StringIO()):  # The second reading gives the same warnings.
-            rows = [row.cells for row in data_rows(table)]
-        return cls(given, table, {name: [row[at] for row in rows] for at, name in enumerate(table.columns)})
+            rows = data_rows(table)
+        cells = {name: [row.cells[at] for row in rows] for at, name in enumerate(table.columns)}
+        return cls(given, table, cells, [row.number for row in rows])
 
     def spelled(self, name: str) -> str:
         return self.table.columns[self.table.find(name)]
@@ -58,21 +63,30 @@ class Header:
         plain = all(str(cell).strip().lower() in ("true", "false") for cell in cells)
         return not plain and guess_type(cells) in ("category", "boolean")
 
+    def has_free_text(self, name: str) -> bool:
+        return looks_like_id(Column(name, "category", list(map(read_text, self.cells[name]))))
+
     def has_labels(self) -> bool:
         """For a model that does not say what it predicts: whether the target is words, or has two values."""
         target = self.spelled(self.given.target or "")
         values = {whole_form(read_text(cell) or "") for cell in self.cells[target] if not is_missing(cell)}
         return bool(self.given.labels) or len(values) == 2 or self.type(target) != "number"
 
-    def columns(self, names: Sequence[str] | None, count: int) -> list[str]:
+    def columns(self, names: Sequence[str] | None, count: int | None) -> list[str]:
         """DATA's names for a model's columns. Those of a model that names none are DATA's own, in its order."""
         given = self.given
         apart = set(map(self.spelled, filter(None, [given.target, given.group, *given.drop])))
+        apart |= set(map(self.spelled, given.predictions)) - set(map(self.spelled, given.scores))
+        if given.columns and names is not None:
+            raise CaveatError("--column has no meaning for this model, which names its columns")
+        if given.columns and count and len(set(given.columns)) != count:
+            raise CaveatError(f"the model takes {count} columns: give --column for each, in its order")
+        names = given.columns or names
         if names is not None:
             found = list(map(self.spelled, names))
             if both := apart.intersection(found):
                 raise CaveatError(
-                    f"the model takes {quoted(min(both))}, so it cannot be the target, a group or dropped"
+                    f"the model takes {quoted(min(both))}, so it cannot be the target, a prediction, a group or dropped"
                 )
             if len(set(found)) < len(found):
                 raise CaveatError(
@@ -84,26 +98,29 @@ class Header:
             for at, name in enumerate(self.table.columns)
             if name not in apart and at not in self.table.unnamed
         ]
-        for extra in map(self.spelled, filter(None, [given.time, given.job.by])):
-            spare = [name for name in spare if name != extra or len(spare) <= count]
-        if len(spare) != count:
+        for extra in map(
+            self.spelled, filter(None, [given.time, given.job.by, given.offset, given.exposure])
+        ):
+            spare = [name for name in spare if name != extra or not count or len(spare) <= count]
+        if count and len(spare) != count:
             raise CaveatError(
                 f"the model takes {count} columns and does not name them, while {given.data} has {len(spare)} "
-                "beside the target. They must be the model's own, in its order: leave others out with --drop"
+                "beside the target. Name the model's own in order with --column, or leave others out with --drop"
             )
-        say(
-            f"the model does not name its columns, so they are taken in DATA's order: {some(map(quoted, spare), 12)}"
-        )
         return spare
 
 
 @dataclass(frozen=True)
 class Data:
+    header: Header
     table: TrainingTable
     schema: TableInput
     meanings: dict[str, list[Any]]
     """For a category or boolean, what the model is given for each of its values, for a new one, and for a gap."""
     known: dict[str, set[str]]
+    numeric: list[str] = field(default_factory=list)
+    """The columns that the model takes as numbers or as numeric codes, in its order."""
+    preparations: dict[str, Preparation] = field(default_factory=dict)
 
     @classmethod
     def read(
@@ -115,6 +132,20 @@ class Data:
             name: _type(header, name, own, (takers or {}).get(name, "the model"))
             for name, own in known.items()
         }
+        numeric = [
+            name
+            for name, own in known.items()
+            if types[name] != "category" or (own and all(isinstance(value, Real) for value in own))
+        ]
+        preparations = Preparation.by_column(given, header.spelled, numeric, set(known) - set(numeric))
+        # The model's codes, as DATA writes them.
+        known = {
+            n: own and list(map(preparations[n].undone, own)) if n in preparations else own
+            for n, own in known.items()
+        }
+        for name in map(header.spelled, filter(None, [given.offset, given.exposure])):
+            if types.setdefault(name, "number") != "number":
+                raise CaveatError(f"--offset and --exposure take a column of numbers, unlike {quoted(name)}")
         for name in map(header.spelled, filter(None, [given.job.by, given.time, *given.categories])):
             types.setdefault(name, header.type(name))
         if (
@@ -124,10 +155,13 @@ class Data:
         ):
             types[by] = "boolean"
         roles = replace(roles_for(given, labelled), categories=(), taken=types)
-        return cls.of(read_training_table(given.data, roles, given.reading), known)
+        data = cls.of(header, read_training_table(given.data, roles, given.reading), known)
+        for name in data.meanings.keys() & preparations.keys():
+            data.meanings[name] = preparations[name].of_categories(name, data.meanings[name])
+        return replace(data, numeric=numeric, preparations=preparations)
 
     @classmethod
-    def of(cls, table: TrainingTable, known: Known) -> Self:
+    def of(cls, header: Header, table: TrainingTable, known: Known) -> Self:
         features: list[Feature] = []
         columns, meanings, texts = [], {}, {}
         for column in table.features:
@@ -146,7 +180,19 @@ class Data:
             features=tuple(features),
             missing_values=table.missing_values,
         )
-        return cls(replace(table, features=columns), schema, meanings, texts)
+        return cls(header, replace(table, features=columns), schema, meanings, texts)
+
+    def spare_numbers(self) -> dict[str, Floats]:
+        """The columns of numbers that the model does not take, for the rows that were read."""
+        header, found = self.header, {}
+        kept = np.isin(header.row_numbers, self.table.numbers)
+        used = {*self.numeric, self.table.targets[0].name, *map(header.spelled, header.given.predictions)}
+        for at, (name, cells) in enumerate(header.cells.items()):
+            if name not in used and header.type(name) == "number":
+                with suppress(CaveatError):  # A column that nothing reads may be in any state.
+                    values = cell_readers(header.table, {at: "number"})[at].column(cells)[0]
+                    found[name] = np.array(values, float)[kept]
+        return found
 
 
 def roles_for(given: Given, labelled: bool) -> Roles:
@@ -172,8 +218,8 @@ def _type(header: Header, name: str, known: Sequence[Any] | None, taker: str) ->
             else "category"
         )
     if known is None and header.has_words(name):
-        if looks_like_id(Column(name, "category", list(map(read_text, header.cells[name])))):
-            raise ConversionError(
+        if header.has_free_text(name):
+            raise FreeTextError(
                 f"{taker} cannot be converted: it takes {quoted(name)}, which holds free text or ids"
             )
         return "category"

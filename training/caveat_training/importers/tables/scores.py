@@ -1,6 +1,5 @@
 """`--scores`: the model runs elsewhere, and its output comes with each row."""
 
-import re
 from dataclasses import replace
 
 import numpy as np
@@ -8,10 +7,9 @@ import numpy as np
 from caveat.arrays import Floats
 from caveat.datasets.tables.training import TrainingTable, read_training_table
 from caveat.errors import CaveatError
-from caveat.files.header import name_key
 from caveat.inputs.cells import quoted
 from caveat.progress import say, some
-from caveat_training.importers.labels import in_order, match_labels
+from caveat_training.importers.labels import in_order, match_labels, named_in
 from caveat_training.importers.source import Converted, Given
 from caveat_training.importers.tables.reading import Data, Header, roles_for
 from caveat_training.importers.tables.rows import Rows
@@ -24,9 +22,11 @@ def convert(given: Given) -> Converted:
     header = Header.of(given, given.scores)
     names = header.columns(given.scores, len(given.scores))
     roles = roles_for(given, labelled=len(names) > 1 or header.has_labels())
+    checking = {name for name in map(header.spelled, given.predictions) if name not in names}
+    roles = replace(roles, drop=(*checking.union(map(header.spelled, roles.drop)),))
     table = read_training_table(given.data, roles, given.reading)
     values = np.array([_column(table, name) for name in names]).T
-    data = Data.of(table, {})
+    data = Data.of(header, table, {})
     kind = "probability" if table.labelled else "number"
     features = tuple(
         f.model_copy(update={"score": kind}) if f.name in names else f for f in data.schema.features
@@ -42,7 +42,7 @@ def convert(given: Given) -> Converted:
             f"the target has {len(found)} labels, so give --scores once for each: {some(map(quoted, found), 20)}. "
             "If DATA lacks some of the model's, name them all with --label"
         )
-    named = None if given.labels else _named_in(names, found)
+    named = None if given.labels else named_in(names, found)
     labels, examples, _ = match_labels(given, named or found, max(2, len(names)), table.examples())
     say(
         "; ".join(
@@ -74,16 +74,3 @@ def _column(table: TrainingTable, name: str) -> Floats:
         needs = "a probability, from 0 to 1" if table.labelled else "the model's prediction"
         raise CaveatError(f"row {table.numbers[wrong.argmax()]}, column {quoted(name)}: must be {needs}")
     return values
-
-
-def _named_in(columns: list[str], labels: list[str]) -> list[str] | None:
-    """The labels in the order of the columns, where each column's name holds its own, as p_good does."""
-    if len(columns) < 2:
-        return None
-    held = [
-        [label for label in labels if re.search(rf"(?<![^\W_]){re.escape(label)}(?![^\W_])", column, re.I)]
-        or [label for label in labels if name_key(column).endswith(name_key(label))]
-        for column in columns
-    ]
-    order = [max(own, key=len) for own in held if own]
-    return order if sorted(order) == sorted(labels) else None
