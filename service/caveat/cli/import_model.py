@@ -62,8 +62,8 @@ def _numbers(context: click.Context, parameter: click.Parameter, text: str | Non
 @click.option("--group", metavar="COLUMN", help="Rows with one value here stay on one side of every split.")
 @reading_options
 @click.option(
-    "--column",
-    "columns",
+    "--feature",
+    "features",
     metavar="COLUMN",
     multiple=True,
     help="Each column of a model that does not name them, in the model's order.  [default: DATA's order]",

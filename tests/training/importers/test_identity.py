@@ -124,7 +124,7 @@ SCALED = " ".join(
     for name, mean, scale in zip(FEATURES, SCALER.mean_, SCALER.scale_, strict=True)
 )
 OTHER_ORDER = ["extras", "size", "kind", "age", "rate"]
-ORDERED = " ".join(f"--column {name}" for name in OTHER_ORDER)
+ORDERED = " ".join(f"--feature {name}" for name in OTHER_ORDER)
 KINDS = pd.CategoricalDtype(["barn", "boat", "flat", "tent", "unknown"])
 CASES = {
     "a sparse matrix": Case(
@@ -197,7 +197,7 @@ CASES = {
         by_xgboost(), ORDERED, ORDERED, prepared=lambda f: f[OTHER_ORDER].to_numpy()
     ),
     "a line's columns in another order": Case(
-        by_a_line("onnx"), ORDERED, "another order.*--column", prepared=lambda f: f[OTHER_ORDER].to_numpy()
+        by_a_line("onnx"), ORDERED, "another order.*--feature", prepared=lambda f: f[OTHER_ORDER].to_numpy()
     ),
     "categories from 0": Case(
         by_lightgbm(dataset={"categorical_feature": ["kind"]}),
@@ -301,7 +301,7 @@ def test_all_the_rounds_of_an_early_stopped_booster_can_be_asked_for(tmp_path):
         ("--rounds 31", {}, "more than the model's 30"),
         ("--scale rate", {}, "must be COLUMN=NUMBER"),
         ("--shift y=1", {}, "takes no numbers from that column"),
-        ("--column age", {}, "names its columns"),
+        ("--feature age", {}, "names its columns"),
         ("--resize 9", {}, "--resize has no meaning"),
     ],
 )

@@ -17,7 +17,7 @@ from caveat.progress import some, warn
 from caveat_training.importers.checks import LEAST_AGREEMENT, lead
 from caveat_training.importers.labels import better_order
 from caveat_training.importers.predictions import Predictions, read_predictions
-from caveat_training.importers.source import Alternative, Converted, Given
+from caveat_training.importers.source import SOFTMAX, Alternative, Converted, Given
 
 # In standard errors: the lead that an alternative needs, and the lead where the model's file points to it too.
 _CLEAR, _LIKELY = 3.5, 2.0
@@ -33,11 +33,12 @@ def check_identity(given: Given, source: Converted, scores: Floats, answers: Flo
     wanted = np.eye(len(source.labels))[truths] if source.labels else truths[:, None]
     if given.predictions:
         return _check_predictions(given, source, scores, answers, truths, wanted)
-    _check_order(source, answers, truths)
     if better := _best_alternative(source, scores, answers, wanted):
         raise CaveatError(f"DATA fits the model far better if {better.cause}: {better.remedy}. {_PROVE_IT}")
-    doubts = [*source.doubts, *_sigmoid_heads(source, scores), *_uselessness(source, answers, wanted)]
-    if doubts:
+    # A model that is given the wrong values can also seem to have its labels mixed up.
+    if not source.doubts:
+        _check_order(source, answers, truths)
+    if doubts := [*source.doubts, *_sigmoid_heads(source, scores), *_uselessness(source, answers, wanted)]:
         raise CaveatError(f"{doubts[0]}. {_PROVE_IT}")
     return _unchecked(source, "pass its outputs for DATA as --predictions to check that")
 
@@ -52,8 +53,7 @@ def _check_predictions(
             f"the model does not reproduce --predictions for {(~same).sum():,} of {len(same):,} examples. "
             f"{_example(source, answers, owners, int(same.argmin()))}. {_hint(source, scores, answers, owners)}"
         )
-    ordered = bool(source.labels) and not owners.named and (source.guessed or bool(given.labels))
-    if ordered:
+    if not owners.named:
         _check_order(source, answers, truths)
     for reason in _uselessness(source, answers, wanted):
         warn(reason)
@@ -64,7 +64,7 @@ def _check_predictions(
         said += " Those are labels, so its probabilities were not checked."
     elif given.output == "sigmoids":
         said += " Its probabilities are yours, scaled to sum to 1."
-    if ordered:
+    if source.guessed and not owners.named:
         said += f" They do not say which label is which, so it was assumed that {_order(source)}."
     return said
 
@@ -76,8 +76,7 @@ def _unchecked(source: Converted, advice: str) -> str:
 
 
 def _assumed(source: Converted) -> list[str]:
-    softmax = ["a softmax turns its outputs into probabilities (--output)"] if source.softmax_assumed else []
-    return [*([f"{_order(source)} (--label)"] if source.guessed else []), *source.assumed, *softmax]
+    return [*([f"{_order(source)} (--label)"] if source.guessed else []), *source.assumed]
 
 
 def _to_check(source: Converted, first: str) -> str:
@@ -99,12 +98,12 @@ def _example(source: Converted, answers: Floats, owners: Predictions, row: int) 
 
 
 def _hint(source: Converted, scores: Floats, answers: Floats, owners: Predictions) -> str:
-    if source.labels and (flags := _better_labels(source, answers, owners.values.argmax(axis=1))):
-        return f"Its outputs seem to be in another order: pass {flags}"
     if closer := _best_alternative(source, scores, answers, owners.values, not owners.only_labels):
         return f"It comes far closer if {closer.cause}: {closer.remedy}"
     if source.doubts:
         return f"The likely cause is that {source.doubts[0]}"
+    if source.labels and (flags := _better_labels(source, answers, owners.values.argmax(axis=1))):
+        return f"Its outputs seem to be in another order: pass {flags}"
     return _to_check(source, "the predictions are this model's, and the flags are right")
 
 
@@ -141,7 +140,7 @@ def _best_alternative(
             for each in source.alternatives(rows, scores[rows], wanted)
             if np.isfinite(each.answers).all()
         ]
-        if exact and source.softmax_assumed:
+        if exact and SOFTMAX in source.assumed:
             tried.append(_as_sigmoids(scores[rows]))
         if not exact and not source.table:
             # Other pixels make a network surer or less sure of everything, so only its mistakes count.
@@ -190,7 +189,7 @@ def _as_sigmoids(logits: Floats) -> Alternative:
 
 def _sigmoid_heads(source: Converted, logits: Floats) -> list[str]:
     """Training through a softmax leaves the mean logit near 0. Sigmoids push all but one far below it."""
-    if not source.softmax_assumed or np.allclose(np.exp(logits.clip(max=1)).sum(axis=1), 1, atol=1e-3):
+    if not source.suspect_sigmoids or np.allclose(np.exp(logits.clip(max=1)).sum(axis=1), 1, atol=1e-3):
         return []
     low = np.median(logits.mean(axis=1)) < -0.1 * np.median(np.ptp(logits, axis=1))
     if logits.shape[1] < 3 or not low or np.median(scipy.special.expit(logits).sum(axis=1)) > 1.25:

@@ -17,7 +17,15 @@ from caveat.progress import progress, say
 from caveat_training.importers.graph import FLOAT, Graph
 from caveat_training.importers.labels import match_labels
 from caveat_training.importers.onnx_file import Input, OnnxFile, open_session
-from caveat_training.importers.source import FEATURES, SCORES, Alternative, ConversionError, Converted, Given
+from caveat_training.importers.source import (
+    FEATURES,
+    SCORES,
+    SOFTMAX,
+    Alternative,
+    ConversionError,
+    Converted,
+    Given,
+)
 
 _SAMPLE, _BATCH = 96, 16
 _LAYERS = ("Gemm", "MatMul", "Conv")
@@ -61,7 +69,9 @@ class Scaling:
         return _GREY if channels != self.channels else np.eye(3, dtype=np.float32)[::-1] if self.bgr else None
 
     def __call__(self, pixels: Pixels) -> dict[str, Array]:
-        values = pixels if (mixing := self.mixing(pixels.shape[3])) is None else (pixels @ mixing).round()
+        values: Array = (
+            pixels if (mixing := self.mixing(pixels.shape[3])) is None else (pixels @ mixing).round()
+        )
         values = (values - self.terms[0]) / self.terms[1] if self.taken.dtype.kind == "f" else values
         values = values.transpose(0, 3, 1, 2) if self.channels_first else values
         return {self.taken.name: np.ascontiguousarray(values, self.taken.dtype)}
@@ -107,7 +117,7 @@ def convert(given: Given, file: OnnxFile) -> Converted:
         parts = (scaling(pixels[at : at + _BATCH]) for at in range(0, len(pixels), _BATCH))
         return np.concatenate([scores.of(file.run(part, alone)[scores.name]) for part in parts])
 
-    assumed = []
+    assumed = [SOFTMAX] if scores.kind == "logits" and scores.width > 1 and not given.output else []
     if scaling.taken.dtype.kind == "f" and not given.pixel_mean + given.pixel_std:
         truths = np.array([labels.index(truth) for truth in examples.take(some).truths])
         scaling = _likeliest({each: answers(each, sample) for each in scaling.usual()}, truths)
@@ -161,7 +171,6 @@ def convert(given: Given, file: OnnxFile) -> Converted:
         guessed=guessed,
         alternatives=alternatives,
         assumed=assumed,
-        softmax_assumed=scores.kind == "logits" and scores.width > 1 and not given.output,
     )
 
 

@@ -63,7 +63,9 @@ def read_predictions(given: Given, source: Converted, answers: Floats) -> Predic
         )
     values = np.array(list(columns.values()), float).T
     if len(gaps := np.flatnonzero(~np.isfinite(values).all(axis=1))):
-        raise CaveatError(f"--predictions has no value for {some(source.examples.names[at] for at in gaps)}")
+        raise CaveatError(
+            f"--predictions has no value for {some(source.examples.names[at] for at in gaps.tolist())}"
+        )
     rounding = _rounding(values)
     if not labels:
         return Predictions(values, rounding)

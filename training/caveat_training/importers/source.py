@@ -16,6 +16,7 @@ from caveat.files import Reading
 from caveat.job import Job
 
 SCORES, FEATURES = "scores", "features"
+SOFTMAX = "a softmax turns its outputs into probabilities (--output)"
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,7 @@ class Given:
     categories: tuple[str, ...] = ()
     group: str | None = None
     time: str | None = None
-    columns: tuple[str, ...] = ()
+    features: tuple[str, ...] = ()
     fill: tuple[str, ...] = ()
     scale: tuple[str, ...] = ()
     shift: tuple[str, ...] = ()
@@ -104,7 +105,8 @@ class Converted:
     """Signs that the model was misread. Each refuses an import that has no `--predictions`."""
     assumed: Sequence[str] = ()
     """What neither the file nor a flag says. Each completes "It was assumed that"."""
-    softmax_assumed: bool = False
+    suspect_sigmoids: bool = False
+    """Whether logits that look like those of sigmoids refuse it. Image models often train so and serve a softmax."""
 
 
 class ConversionError(CaveatError):

@@ -11,7 +11,7 @@ from caveat_training.importers.source import Converted, Given
 _PICKLES = (".joblib", ".pkl", ".pickle")
 _BOOSTERS = (".txt", ".json", ".ubj", ".bst", ".model", ".lgb")
 # The flags that only some models take, by their names in `Given`.
-_FOR_FEATURES = {"columns", "fill", "scale", "shift", "sparse"}
+_FOR_FEATURES = {"features", "fill", "scale", "shift", "sparse"}
 _FOR_TABLES = {
     "target",
     "group",
@@ -26,7 +26,7 @@ _FOR_TABLES = {
 _FOR_PIXELS = {"image_size", "resize", "channel_order", "pixel_mean", "pixel_std"}
 _FOR_TEXTS = {"text", "max_tokens"}
 _OPTIONAL = {*_FOR_FEATURES, *_FOR_TABLES, *_FOR_PIXELS, *_FOR_TEXTS, "example", "rounds", "output"}
-_FLAGS = {"categories": "category", "columns": "column"}
+_FLAGS = {"categories": "category", "features": "feature"}
 _HUB_NAME = re.compile(r"\w[\w-]*(/[\w.-]+)?")
 
 

@@ -26,6 +26,7 @@ from caveat_training.importers.labels import match_labels
 from caveat_training.importers.source import (
     FEATURES,
     SCORES,
+    SOFTMAX,
     Alternative,
     ConversionError,
     Converted,
@@ -117,6 +118,7 @@ def convert_texts(given: Given) -> Converted:
     # The middle is drawn out or cut short, since some models answer from their closing mark.
     plain = [ids for ids in tokens if (ids == ids[-1]).sum() == 1] or tokens
     sample = np.array([[*np.resize(ids[:-1], 5), ids[-1]] for ids in (plain * 2)[:2]], np.int32)
+    limit = f"the model reads {schema.max_tokens} tokens of a text (--max-tokens)"
     graph = _exported(_ServedText(model, given.output), sample, any_length=True)
     return Converted(
         _LIBRARY,
@@ -129,10 +131,8 @@ def convert_texts(given: Given) -> Converted:
         table.label_column,
         guessed=guessed,
         alternatives=alternatives,
-        assumed=[]
-        if given.max_tokens
-        else [f"the model reads {schema.max_tokens} tokens of a text (--max-tokens)"],
-        softmax_assumed=not (given.output or model.config.problem_type),
+        assumed=[*([] if given.max_tokens else [limit]), *_softmax(given, model)],
+        suspect_sigmoids=bool(_softmax(given, model)),
     )
 
 
@@ -165,7 +165,7 @@ def convert_images(given: Given) -> Converted:
         own,
         example=given.example,
         guessed=guessed,
-        softmax_assumed=not (given.output or model.config.problem_type),
+        assumed=_softmax(given, model),
     )
 
 
@@ -244,6 +244,10 @@ def _labels(given: Given, model: Any, examples: Examples) -> tuple[tuple[str, ..
     uses = Counter(names)
     distinct = [name if uses[name] == 1 else f"{name} ({at})" for at, name in enumerate(names)]
     return match_labels(given, distinct, count, examples)
+
+
+def _softmax(given: Given, model: Any) -> list[str]:
+    return [] if given.output or model.config.problem_type else [SOFTMAX]
 
 
 def _for_a_softmax(logits: Tensor, output: str | None) -> Tensor:

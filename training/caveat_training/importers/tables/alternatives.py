@@ -20,6 +20,7 @@ _FEWEST_SPLITS, _FEWEST_VALUES, _MOST_CODES = 5, 10, 100
 # Values and splits that differ in size by this factor are in different units.
 _OTHER_UNIT = 5
 _MOST_MARKS = 4
+_AVERAGES: dict[str, Callable[[Floats], float]] = {"median": np.nanmedian, "mean": np.nanmean}
 # Values that suit the trees' splits worse by more than this are not what the model trained on.
 _SAME_MISFIT = 0.15
 # The misfit of one column that has nothing to do with its splits is above this.
@@ -43,7 +44,7 @@ class Alternatives:
     """The model's probabilities or numbers for some of DATA's rows, with other values in some columns."""
     margin: Margin
     unnamed: list[str]
-    """The columns that a model with no names for them was given, unless `--column` ordered them."""
+    """The columns that a model with no names for them was given, unless `--feature` ordered them."""
 
     def __call__(self, rows: Integers, scores: Floats, wanted: Floats) -> Iterator[Alternative]:
         values = {name: own[rows] for name, own in self.values.items()}
@@ -59,7 +60,7 @@ class Alternatives:
         found = [
             f"DATA's {quoted(name)} runs from {np.nanmin(self.values[name]):.4g} to "
             f"{np.nanmax(self.values[name]):.4g}, but the trees split it between {self.splits[name][0]:.4g} and "
-            f"{self.splits[name][-1]:.4g}. If it was scaled outside the model, pass --scale and --shift"
+            f"{self.splits[name][-1]:.4g}. If a scaler or your own code changed it, pass --scale and --shift"
             for name in self._factors
         ]
         for column in self.data.table.features:
@@ -72,14 +73,14 @@ class Alternatives:
                         f"most rows of {quoted(column.name)} have categories that the model does not know, such as "
                         f"{quoted(new[0])}: it knows {some(map(quoted, sorted(known)))}. Write them as it does"
                     )
-        order = ", and if the columns are in another order, pass --column for each" if self.unnamed else ""
+        order = ", and if the columns are in another order, pass --feature for each" if self.unnamed else ""
         return [doubt + order for doubt in found]
 
     def assumed(self) -> list[str]:
         given, cells, found = self.data.header.given, self.data.header.cells, []
         if len(self.unnamed) > 1:
             found.append(
-                f"the model's columns are {some(map(quoted, self.unnamed), 12)}, in that order (--column)"
+                f"the model's columns are {some(map(quoted, self.unnamed), 12)}, in that order (--feature)"
             )
         if self._unscaled:
             found.append("no column was scaled or recoded before it reached the model (--scale, --shift)")
@@ -103,7 +104,7 @@ class Alternatives:
     @cached_property
     def _factors(self) -> dict[str, float]:
         """For each column that is in another unit than its splits, the power of ten between the two."""
-        found = {}
+        found: dict[str, float] = {}
         for name in filter(self.splits.__contains__, self._unscaled):
             values, splits = _distinct(self.values[name]), self.splits[name]
             if (
@@ -134,11 +135,14 @@ class Alternatives:
             return {name: np.where(own == mark, np.nan, own) for name, own in values.items()}
 
         if any((own == 0).any() for own in values.values()):
+            # Trees that split a column of zeros and ones elsewhere than between the two were shown no zeros.
+            flags = [own for name, own in self.splits.items() if set(_distinct(values[name])) == {0, 1}]
+            suspected = any(own[0] >= 1 or own[-1] < 0 for own in flags)
             yield (
-                "zeros are missing values, as in a sparse matrix to XGBoost",
+                "zeros are missing values, as in XGBoost's sparse matrices",
                 "pass --sparse",
                 without(0),
-                False,
+                suspected,
             )
         # A mark such as -999 is the lowest or the highest value of its column, and recurs.
         ends = [own[(own == np.nanmin(own)) | (own == np.nanmax(own))] for own in _filled(values).values()]
@@ -150,7 +154,7 @@ class Alternatives:
             yield f"{mark:g} stands for a missing value", f"pass --missing={mark:g}", without(mark), False
         gappy = {name: own for name, own in _filled(values).items() if np.isnan(own).any()}
         fills = {f"{fill}": dict.fromkeys(gappy, float(fill)) for fill in (0, -1, -999)}
-        for name, average in {"median": np.nanmedian, "mean": np.nanmean}.items():
+        for name, average in _AVERAGES.items():
             fills[f"the {name}"] = {column: float(average(own)) for column, own in gappy.items()}
         for name, fill in fills.items() if gappy else ():
             changed = {column: np.where(np.isnan(own), fill[column], own) for column, own in gappy.items()}
@@ -166,7 +170,7 @@ class Alternatives:
             counts = np.bincount(places[~np.isnan(places)].astype(int), minlength=len(categories))
             for at in (counts.argmax(), *np.flatnonzero(counts == 0)[:_MOST_MARKS]):
                 remedy = f"pass --fill {shlex.quote(f'{name}={categories[at]}')}"
-                changed = {name: np.nan_to_num(places[rows], nan=at)}
+                changed = {name: np.nan_to_num(places[rows], nan=float(at))}
                 yield f"the gaps in {quoted(name)} are filled", remedy, changed, False
 
     def _units(self, values: dict[str, Floats]) -> Iterator[_Change]:
@@ -175,7 +179,8 @@ class Alternatives:
             n: 100.0 for n, own in values.items() if np.nanmax(np.abs(own)) <= 2 and len(_distinct(own)) > 2
         }
         factors = {name: factor for name, factor in shares.items() if name not in self.splits} | self._factors
-        for group in _alone_and_together(list(factors)):
+        # Columns that are each off by another factor speak of a scaler or of another order, and not of a unit.
+        for group in _alone_and_together(list(factors)) if len(set(self._factors.values())) < 2 else ():
             remedy = f"pass {_flags('scale', {name: factors[name] for name in group})}"
             changed = {name: values[name] * factors[name] for name in group}
             suspected = set(group) <= set(self._factors)
@@ -199,7 +204,12 @@ class Alternatives:
             },
         }
         for name, changed in scalers.items() if numbers else ():
-            yield f"its columns are {name}, as by a scaler outside the model", remedy, changed, False
+            yield (
+                f"its columns are {name}, as by a scaler outside the model",
+                remedy,
+                changed,
+                len(self._factors) > 1,
+            )
 
     def _orders(self, rows: Integers, values: dict[str, Floats], wanted: Floats) -> Iterator[Alternative]:
         names, places = list(values), np.arange(len(values))
@@ -214,7 +224,7 @@ class Alternatives:
         order = _best_order(misfits, partial(answers, count=count), wanted[:count])
         if (order != places).any():
             placed = {name: names[at] for name, at in zip(names, order, strict=True)}
-            flags = " ".join(f"--column {shlex.quote(placed.get(name, name))}" for name in self.unnamed)
+            flags = " ".join(f"--feature {shlex.quote(placed.get(name, name))}" for name in self.unnamed)
             yield Alternative(
                 "its columns are in another order",
                 f"name them in the model's order, which seems to be {flags}",
@@ -263,12 +273,14 @@ def _best_order(misfits: Floats, answers: Callable[[Integers], Floats], wanted: 
 
     suited = scipy.optimize.linear_sum_assignment(misfits - _SAME_MISFIT * np.eye(len(places)))[1]
     order, own = best([places, suited])
-    moves = [np.abs(answers(swapped(order, at, at - 1 if at else 1)) - own).mean() for at in places]
+    moves = [
+        np.abs(answers(swapped(order, at, at - 1 if at else 1)) - own).mean() for at in range(len(places))
+    ]
     for _ in range(_MOVED):
         before = order
-        for first in np.argsort(moves)[::-1][:_MOVED]:
+        for first in np.argsort(moves)[::-1][:_MOVED].tolist():
             others = np.flatnonzero(allowed[first, order] & allowed[:, order[first]])
-            other, found = best([order, *(swapped(order, first, second) for second in others)])
+            other, found = best([order, *(swapped(order, first, second) for second in others.tolist())])
             if lead(found, own, wanted) > _WORTH_A_SWAP:
                 order, own = other, found
         if order is before:

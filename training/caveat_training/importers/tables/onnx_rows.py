@@ -13,7 +13,7 @@ from caveat.files.header import name_key
 from caveat.inputs.cells import quoted, read_text
 from caveat_training.importers.labels import match_labels
 from caveat_training.importers.onnx_file import Input, OnnxFile
-from caveat_training.importers.source import ConversionError, Converted, FreeTextError, Given
+from caveat_training.importers.source import SOFTMAX, ConversionError, Converted, FreeTextError, Given
 from caveat_training.importers.tables.reading import Data, Header
 from caveat_training.importers.tables.rows import Coded, Rows, numbers
 
@@ -68,6 +68,7 @@ def convert(given: Given, file: OnnxFile) -> Converted:
         ):
             chosen = np.eye(count)[[classes.index(value) for value in values.ravel()]]
             own = np.where(((own * chosen).sum(axis=1) < own.max(axis=1))[:, None], chosen, own)
+    softmax = not classes and scores.kind == "logits" and scores.width > 1 and not given.output
     return rows.converted(
         "ONNX",
         scores.logits(graph, inner),
@@ -76,7 +77,8 @@ def convert(given: Given, file: OnnxFile) -> Converted:
         unnamed,
         alone=alone,
         margins=bool(classes) and scores.kind == "logits" and not given.output,
-        softmax_assumed=not classes and scores.kind == "logits" and scores.width > 1 and not given.output,
+        assumed=[SOFTMAX] if softmax else [],
+        suspect_sigmoids=softmax,
     )
 
 

@@ -77,11 +77,11 @@ class Header:
         given = self.given
         apart = set(map(self.spelled, filter(None, [given.target, given.group, *given.drop])))
         apart |= set(map(self.spelled, given.predictions)) - set(map(self.spelled, given.scores))
-        if given.columns and names is not None:
-            raise CaveatError("--column has no meaning for this model, which names its columns")
-        if given.columns and count and len(set(given.columns)) != count:
-            raise CaveatError(f"the model takes {count} columns: give --column for each, in its order")
-        names = given.columns or names
+        if given.features and names is not None:
+            raise CaveatError("--feature has no meaning for this model, which names its columns")
+        if given.features and count and len(set(given.features)) != count:
+            raise CaveatError(f"the model takes {count} columns: give --feature for each, in its order")
+        names = given.features or names
         if names is not None:
             found = list(map(self.spelled, names))
             if both := apart.intersection(found):
@@ -105,7 +105,7 @@ class Header:
         if count and len(spare) != count:
             raise CaveatError(
                 f"the model takes {count} columns and does not name them, while {given.data} has {len(spare)} "
-                "beside the target. Name the model's own in order with --column, or leave others out with --drop"
+                "beside the target. Name the model's own in order with --feature, or leave others out with --drop"
             )
         return spare
 

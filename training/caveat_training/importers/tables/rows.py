@@ -82,7 +82,7 @@ class Rows:
         plain, cell = self._plain(name), self.cell(name)
         if isinstance(cell, Slot):
             return np.asarray(self.data.preparations.get(name, Preparation())(in_numpy, plain))
-        return cell.values[np.nan_to_num(plain, nan=-1).astype(int)]
+        return np.asarray(cell.values[np.nan_to_num(plain, nan=-1).astype(int)])
 
     def note_splits(self, cells: Sequence[Cell], features: Integers, thresholds: Floats) -> None:
         """Tells where trees split `cells`, for DATA to be compared with. Each threshold is on one of `features`."""
@@ -181,7 +181,7 @@ class Rows:
             {name: self._splits[slot] for name, slot in self._slots.items() if slot in self._splits},
             self._runner(graph, bool(labels), more.get("alone", False)),
             margin,
-            [] if given.columns else list(unnamed),
+            [] if given.features else list(unnamed),
         )
         more |= {"guessed": guessed, "table": data.table, "known": data.known, "alternatives": others}
         more |= {"doubts": others.doubts(), "assumed": [*others.assumed(), *assumed]}
