@@ -365,6 +365,11 @@ def test_a_model_that_is_no_better_than_a_constant_is_refused(tmp_path, truths, 
         imported(tmp_path, words, data)
 
 
+def test_a_column_that_the_model_lacks_is_not_taken_for_its_offset(tmp_path):
+    words, data = scored(tmp_path, by_lightgbm(TRAIN["sold"], objective="binary", learning_rate=0.03), "sold")
+    assert "is not confirmed" in imported(tmp_path, words, data.assign(paid=2 * data["sold"] - 1))[1]
+
+
 def test_values_in_another_unit_than_the_splits_are_refused_though_they_hardly_matter(tmp_path):
     source, _ = by_lightgbm(num_leaves=40)(tmp_path, lambda frame: frame[[*FEATURES, "years"]])
     with pytest.raises(CaveatError, match=r'"years".*--scale'):

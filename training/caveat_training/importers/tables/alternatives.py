@@ -244,16 +244,29 @@ class Alternatives:
             )
         if not labelled and wanted.min() >= 0 and wanted.max() <= 1 and not 0 <= scores.mean() <= 1:
             yield Alternative("it gives logits", "pass --output logits", scipy.special.expit(scores), True)
+        if not given.scores:
+            yield from self._offsets(rows, scores, wanted)
+
+    def _offsets(self, rows: Integers, scores: Floats, wanted: Floats) -> Iterator[Alternative]:
+        margin, labelled = self.margin, self.data.table.labelled
+
+        def with_offset(column: Floats) -> Floats:
+            if labelled:
+                return np.asarray(
+                    scipy.special.softmax(margin.adjusted_logits(in_numpy, scores, column), axis=1)
+                )
+            return np.asarray(margin.adjusted(in_numpy, scores, offset=column))
+
         taken = {name: own for name, own in self.values.items() if margin.logarithmic}
         for name, own in (self.data.spare_numbers() | taken).items():
             column, cause = own[rows, None], f"it trained with an offset from {quoted(name)}"
-            if labelled:
-                found = scipy.special.softmax(margin.adjusted_logits(in_numpy, scores, column), axis=1)
-            else:
+            if not labelled:
                 exposed = margin.adjusted(in_numpy, scores, exposure=column)
                 yield Alternative(cause, f"pass --exposure {shlex.quote(name)}", exposed)
-                found = margin.adjusted(in_numpy, scores, offset=column)
-            yield Alternative(cause, f"pass --offset {shlex.quote(name)}", found)
+            # Any column that tells of the truth helps a little. An offset helps most at just its own size.
+            tried = [with_offset(column.mean() + size * (column - column.mean())) for size in (1, 0.5, 2)]
+            if np.argmin([np.square(found - wanted).mean() for found in tried]) == 0:
+                yield Alternative(cause, f"pass --offset {shlex.quote(name)}", tried[0])
 
 
 def _best_order(misfits: Floats, answers: Callable[[Integers], Floats], wanted: Floats) -> Integers:
