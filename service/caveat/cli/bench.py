@@ -13,15 +13,19 @@ import click
     type=click.Choice(["auto", "cpu", "cuda"], case_sensitive=False),
     default="auto",
     envvar="CAVEAT_DEVICE",
-    help="auto takes the GPU when it works.",
+    help="Where the model runs. auto uses the GPU if it works, and otherwise the CPU.",
 )
 @click.option(
-    "--workers", type=click.IntRange(1, 256), help="Processes that answer.  [default: as for serve]"
+    "--workers",
+    type=click.IntRange(1, 256),
+    help="The number of processes that answer requests.  [default: as for serve]",
 )
 @click.option(
-    "--clients", type=click.IntRange(1, 1000), help="Connections under load.  [default: 16 a worker]"
+    "--clients",
+    type=click.IntRange(1, 1000),
+    help="The number of connections that send requests.  [default: 16 for each worker]",
 )
-@click.option("--seconds", type=click.IntRange(1, 3600), default=6, help="How long the load lasts.")
+@click.option("--seconds", type=click.IntRange(1, 3600), default=6, help="How many seconds the load lasts.")
 @click.option("--json", "as_json", is_flag=True, help="Print the figures as JSON.")
 def bench(
     model: str,

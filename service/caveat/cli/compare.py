@@ -41,10 +41,11 @@ def compare(
     asked: dict[str, Any],
     options: DataOptions,
 ) -> None:
-    """Say which of two models is better, and whether that is more than luck.
+    """Say which of two models is better.
 
-    FIRST and SECOND are shipped names or bundles' folders. They are judged on DATA, in the form that `caveat train`
-    reads, or on the audited truths of a --record. Neither may have trained or calibrated on those.
+    FIRST and SECOND are shipped models' names or bundles' folders. They are judged on DATA, in the form that
+    `caveat train` reads, or on the audited truths of a --record. The examples must be new to both models. The
+    command also says whether the difference could be luck.
     """
     from caveat.evaluation import assess
     from caveat.evaluation.compare import differences, require_comparable, summary

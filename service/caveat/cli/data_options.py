@@ -15,16 +15,20 @@ depth_scale_option = click.option(
     "--depth-scale",
     type=FiniteRange(min=0, min_open=True),
     default=MILLIMETRES,
-    help="How many stored units make a metre: 1000 for millimetres.",
+    help="For depth, how many stored units make a metre: 1000 for millimetres.",
 )
 
 
 def data_options(command: Command) -> Command:
     """Adds the flags for reading data, and hands them over as one argument, `options`."""
 
-    @click.option("--group", metavar="COLUMN", help="Rows that share its value are near copies.")
+    @click.option(
+        "--group",
+        metavar="COLUMN",
+        help="Treat rows with the same value in this column, such as a patient, as one group of near copies.",
+    )
     @depth_scale_option
-    @option_flag("field_of_view", "Depth: the horizontal angle of DATA's photos, in degrees")
+    @option_flag("field_of_view", "For depth, the horizontal angle of DATA's photos, in degrees")
     @reading_options
     @wraps(command)
     def with_options(**given: Any) -> None:

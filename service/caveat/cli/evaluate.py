@@ -29,13 +29,16 @@ from caveat.progress import say
 @since_option
 @name_option
 @click.option(
-    "--ood", type=EXISTING, multiple=True, help="Unfamiliar inputs, with no labels. Can be repeated."
+    "--ood",
+    type=EXISTING,
+    multiple=True,
+    help="Also measure how many of these unlabelled, foreign inputs are flagged. Can be repeated.",
 )
 @click.option(
     "--report",
     type=click.Path(dir_okay=False, writable=True, path_type=Path),
     metavar="FILE.html",
-    help="Also write a report with plots.",
+    help="Also write an HTML report with plots to this file.",
 )
 @click.option("--json", "as_json", is_flag=True, help="Print the figures as JSON.")
 @option_flags()
@@ -56,10 +59,11 @@ def evaluate(
     time: str | None,
     options: DataOptions,
 ) -> None:
-    """Measure a model on labelled data, and say whether its promises hold.
+    """Measure a model, and say whether its promises hold.
 
-    MODEL is a shipped name or a bundle's folder. DATA has the form that `caveat train` reads. In its place,
-    --record gives the audited truths of a served model, with the inputs marked foreign as an OOD set.
+    MODEL is a shipped model's name or a bundle's folder. DATA is labelled data that is new to the model, in the
+    form that `caveat train` reads. With --record in place of DATA, the command uses a served model's audited
+    truths, and treats the inputs marked foreign as an OOD set.
     """
     from caveat.calibration.timeline import Timeline
     from caveat.datasets.segments import segments_by

@@ -23,16 +23,31 @@ _NOTES = {
 @click.command()
 @click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
 @click.option("--model", required=True, help="The served model's name.")
-@click.option("--url", default="http://localhost:8000", help="The server, with its key in CAVEAT_API_KEY.")
-@click.option("--reference", metavar="COLUMN", help="The column of references, if it has another name.")
-@click.option("--truth", metavar="COLUMN", help="The column of truths, if it has another name.")
 @click.option(
-    "--depth-scale", type=click.FloatRange(1), default=MILLIMETRES, help="Stored units in a metre, for depth."
+    "--url", default="http://localhost:8000", help="The service's URL. Its key is read from CAVEAT_API_KEY."
+)
+@click.option(
+    "--reference", metavar="COLUMN", help="Read the references from this column.  [default: reference]"
+)
+@click.option(
+    "--truth",
+    metavar="COLUMN",
+    help="Read the truths from this column.  [default: truth, or the target's name]",
+)
+@click.option(
+    "--depth-scale",
+    type=click.FloatRange(1),
+    default=MILLIMETRES,
+    help="For depth, how many stored units make a metre: 1000 for millimetres.",
 )
 @click.option(
     "--new-labels", is_flag=True, help="Store a label that the model lacks, instead of refusing it."
 )
-@click.option("--confirm", is_flag=True, help="You have checked the truths, so hold none as doubtful.")
+@click.option(
+    "--confirm",
+    is_flag=True,
+    help="Confirm that you have checked the truths, so that none is held as doubtful.",
+)
 @click.option("--replace", is_flag=True, help="Also replace the truths that reviewers gave.")
 @reading_options
 def feedback(
@@ -47,11 +62,11 @@ def feedback(
     replace: bool,
     reading: Reading,
 ) -> None:
-    """Send the truths in a spreadsheet to a service that keeps a record.
+    """Send a spreadsheet of truths to a service.
 
-    FILE has a column `id` or `reference`, and a column `truth`; for several targets, a column for each. For
-    depth the truth is the path of a depth map. `yes` in a column `foreign` stands in place of a truth. Nothing is
-    sent unless every row can be read, and sending a file twice changes nothing.
+    The service must keep a record. FILE needs a column `id` or `reference`, and a column `truth` or one column
+    for each target. For depth, the truth is the path of a depth map. To mark an input as foreign, put `yes` in
+    a column `foreign`. Nothing is sent unless every row can be read, and sending a file twice changes nothing.
     """
     from caveat.record.files.sheet import TruthSheet
 

@@ -40,49 +40,71 @@ _UNRECORDED = {"out", "resume", "device", "credit", "description"}
 _TYPED_OR_INHERITED = (ParameterSource.COMMANDLINE, ParameterSource.DEFAULT_MAP)
 
 out_option = click.option(
-    "--out", type=click.Path(path_type=Path), required=True, help="The new bundle's folder."
+    "--out", type=click.Path(path_type=Path), required=True, help="Write the new bundle to this folder."
 )
 coverage_option = click.option(
     "--coverage",
     type=click.Choice(["per-class", "overall"]),
-    help=f"Whether each class keeps the promise.  [default: per-class, up to {MOST_CLASSES_APART} classes]",
+    help="Promise coverage for each class, or only over all classes together.  "
+    f"[default: per-class, up to {MOST_CLASSES_APART} classes]",
 )
 time_option = click.option(
-    "--time", metavar="COLUMN", help="The date or number that orders a table's rows, where time matters."
+    "--time", metavar="COLUMN", help="The date or number column that puts a table's rows in time order."
 )
 by_option = click.option(
-    "--by", metavar="COLUMN", help="A category or boolean feature: the promises are for each of its values."
+    "--by", metavar="COLUMN", help="Apply the promises within each value of this category or boolean feature."
 )
 lambda_option = click.option(
-    "--lambda", "evidence_weight", type=WEIGHT, help="λ, on the evidence regulariser."
+    "--lambda",
+    "evidence_weight",
+    type=WEIGHT,
+    help="The weight λ of the evidence regulariser.  [default: 0.01]",
 )
 lambda1_option = click.option(
     "--lambda1",
     "uncertainty_weight",
     type=WEIGHT,
-    help="λ₁, on UR-ERN's uncertainty regulariser.  [default: λ]",
+    help="The weight λ₁ of UR-ERN's uncertainty regulariser.  [default: λ]",
 )
 example_option = click.option(
     "--example", type=EXISTING, help="A small image to keep in the bundle, for `/models` and the playground."
 )
 
 _TRAINING_OPTIONS = [
-    click.option("--epochs", type=click.IntRange(min=1), help="The most epochs.  [default: suits the data]"),
-    click.option("--device", type=click.Choice(["auto", "cpu", "cuda"]), default="auto"),
-    click.option("--resume", is_flag=True, help="Go on from where the same command was interrupted."),
+    click.option(
+        "--epochs",
+        type=click.IntRange(min=1),
+        help="Train for at most this many epochs.  [default: depends on the data]",
+    ),
+    click.option(
+        "--device",
+        type=click.Choice(["auto", "cpu", "cuda"]),
+        default="auto",
+        help="Where to train. auto uses the GPU if there is one.",
+    ),
+    click.option(
+        "--resume", is_flag=True, help="Continue an interrupted run of the same command from its checkpoint."
+    ),
     start_option(),
 ]
 _JOB_OPTIONS = [
     out_option,
     click.option(
-        "--seed", type=click.IntRange(0, 2**32), default=0, help="The same seed gives the same model."
+        "--seed",
+        type=click.IntRange(0, 2**32),
+        default=0,
+        help="The random seed. The same data, flags and seed give the same model on one machine.",
     ),
     option_flags(defaults=dict(Defaults())),
     click.option(
-        "--test", type=EXISTING, help="Data for the closing summary, so that none is held out for it."
+        "--test",
+        type=EXISTING,
+        help="Measure the model on this labelled data, instead of holding some of the data out.",
     ),
-    click.option("--credit", default="", help="Who made and labelled the data; kept in the manifest."),
-    click.option("--description", default="", help="One line on what the model is for; shown in `/models`."),
+    click.option("--credit", default="", help="Who made and labelled the data. It is stored in the bundle."),
+    click.option(
+        "--description", default="", help="One line on what the model is for. `GET /models` shows it."
+    ),
 ]
 
 
@@ -104,14 +126,26 @@ def column_options(command: Command) -> Command:
     """The flags that say what a table's columns are."""
     for option in (
         click.option(
-            "--group", metavar="COLUMN", help="Rows with the same value here stay on one side of every split."
+            "--group",
+            metavar="COLUMN",
+            help="Keep rows with the same value in this column, such as a patient, on one side of every split.",
         ),
         click.option(
-            "--category", "categories", metavar="COLUMN", multiple=True, help="Read a column as categories."
+            "--category",
+            "categories",
+            metavar="COLUMN",
+            multiple=True,
+            help="Read this column as categories. Can be repeated.",
         ),
-        click.option("--drop", metavar="COLUMN", multiple=True, help="Leave a column out."),
         click.option(
-            "--text", "texts", metavar="COLUMN", multiple=True, help="Read a column as free text. Repeatable."
+            "--drop", metavar="COLUMN", multiple=True, help="Leave this column out. Can be repeated."
+        ),
+        click.option(
+            "--text",
+            "texts",
+            metavar="COLUMN",
+            multiple=True,
+            help="Read this column as free text. Can be repeated.",
         ),
     ):
         command = option(command)

@@ -21,20 +21,24 @@ from caveat.files import Reading, reading_options
 @click.option(
     "--out",
     type=click.Path(path_type=Path),
-    help="A .csv, .tsv, .parquet, .xlsx or .jsonl file; for depth also a folder. Default: print JSON Lines.",
+    help="Write the results to this .csv, .tsv, .parquet, .xlsx or .jsonl file, or for depth to a folder.  "
+    "[default: print JSON Lines]",
 )
 @option_flags("map_size", "field_of_view")
-@click.option("--url", help="Score on this server, with the key in CAVEAT_API_KEY, and not in this process.")
+@click.option(
+    "--url", help="Send the inputs to the service at this URL. Its key is read from CAVEAT_API_KEY."
+)
 @click.option(
     "--reference",
     metavar="COLUMN",
-    help="With --url: your own key for each input, by which truths later find it.",
+    help="With --url, store this column as each answer's reference, so that truths can find the answer "
+    "later.",
 )
 @click.option(
     "--context",
     metavar="COLUMN",
     multiple=True,
-    help="With --url: a column to show reviewers. Can be repeated.",
+    help="With --url, store this column for reviewers to see. Can be repeated.",
 )
 @click.option(
     "--device",
@@ -47,7 +51,7 @@ from caveat.files import Reading, reading_options
     type=click.IntRange(1, 1024),
     help="How many threads run the model, if there is no --url.  [default: every usable core]",
 )
-@click.option("--no-maps", is_flag=True, help="For depth, write no arrays and no pictures.")
+@click.option("--no-maps", is_flag=True, help="For depth, do not write the arrays and pictures.")
 @reading_options
 def predict(
     model: str,
@@ -62,10 +66,10 @@ def predict(
     reading: Reading,
     asked: dict[str, Any],
 ) -> None:
-    """Score tables of rows or texts, JSON, images or folders of images.
+    """Score files of rows, texts or images.
 
-    MODEL is a shipped name or a bundle's path, or with --url a served model's name. Each input gives one
-    row, in order: its own columns, the result's fields, and `error`. If any input has an error, the rest are
+    MODEL is a shipped model's name or a bundle's folder. With --url, it is a served model's name. Each input
+    gives one row with its own columns, the result's fields and `error`. If an input has an error, the rest are
     still scored and the exit status is 1.
     """
     from caveat.scoring.references import RecordedColumns

@@ -16,22 +16,32 @@ from caveat.progress import say
 @click.option(
     "--data",
     type=click.Path(exists=True, file_okay=False, path_type=Path),
-    help="A folder of public data sets.",
+    help="The folder that holds the public data sets.",
 )
 @click.option(
     "--out",
     type=click.Path(file_okay=False, path_type=Path),
     default="reproduced",
-    help="For figures, tables and the networks that experiments share.",
+    help="The folder for the plots, tables and trained networks.",
 )
-@click.option("--quick", is_flag=True, help="Check in seconds that it runs. With no --data, on made-up data.")
-@click.option("--full", is_flag=True, help="Long runs, for a GPU. The default suits one CPU core.")
-@click.option("--seed", type=click.IntRange(0, 2**32), default=0)
-@click.option("--device", type=click.Choice(["auto", "cpu", "cuda"]), default="auto")
+@click.option(
+    "--quick", is_flag=True, help="Only check that the experiment runs. Without --data it uses made-up data."
+)
+@click.option("--full", is_flag=True, help="Train for much longer, which needs a GPU.")
+@click.option("--seed", type=click.IntRange(0, 2**32), default=0, help="The random seed.")
+@click.option(
+    "--device",
+    type=click.Choice(["auto", "cpu", "cuda"]),
+    default="auto",
+    help="Where to train. auto uses the GPU if there is one.",
+)
 def reproduce(
     experiment: str | None, data: Path | None, out: Path, quick: bool, full: bool, seed: int, device: str
 ) -> None:
-    """Run an experiment of the UR-ERN or the WENN paper. With no name, list them."""
+    """Run an experiment of the UR-ERN or the WENN paper.
+
+    With no EXPERIMENT, the command lists the experiments and their data.
+    """
     if experiment is None:
         click.echo(_listing())
         return

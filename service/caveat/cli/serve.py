@@ -7,36 +7,41 @@ import click
 
 @click.command()
 @click.argument("paths", nargs=-1, metavar="[PATH]...", type=click.Path(path_type=Path))
-@click.option("--host", help="Address to listen on.  [default: 127.0.0.1; env: CAVEAT_HTTP_HOST]")
+@click.option("--host", help="The address to listen on.  [default: 127.0.0.1; env: CAVEAT_HTTP_HOST]")
 @click.option(
     "--port",
     type=click.IntRange(0, 65535),
-    help="0 takes a free one.  [default: 8000; env: CAVEAT_HTTP_PORT]",
+    help="The port to listen on. 0 picks a free port.  [default: 8000; env: CAVEAT_HTTP_PORT]",
 )
 @click.option(
     "--device",
     type=click.Choice(["auto", "cpu", "cuda"], case_sensitive=False),
-    help="auto takes the GPU when it works.  [default: auto; env: CAVEAT_DEVICE]",
+    help="Where the models run. auto uses the GPU if it works, and otherwise the CPU.  [default: auto; "
+    "env: CAVEAT_DEVICE]",
 )
 @click.option(
     "--threads",
     type=click.IntRange(1, 1024),
-    help="Threads for each model in each worker.  [default: the cores, shared out; env: CAVEAT_THREADS]",
+    help="The number of threads for each model in each worker.  [default: the cores, shared out; env: "
+    "CAVEAT_THREADS]",
 )
 @click.option(
     "--workers",
     type=click.IntRange(1, 256),
-    help="Processes that answer requests.  [default: as many as the cores and memory allow; env: CAVEAT_WORKERS]",
+    help="The number of processes that answer requests.  [default: as many as the cores and memory allow; "
+    "env: CAVEAT_WORKERS]",
 )
 @click.option(
     "--record",
     metavar="DIR|URL",
-    help="Store answers and their truths in this folder, or at postgresql://...  [env: CAVEAT_RECORD]",
+    help="Store answers and their truths in this folder (SQLite), or at this postgresql:// URL.  [env: "
+    "CAVEAT_RECORD]",
 )
 @click.option(
     "--audit-share",
     type=click.FloatRange(0, 1),
-    help="Of all answers, drawn for the audit.  [default: 0.05; env: CAVEAT_AUDIT_SHARE]",
+    help="The share of answers that is drawn at random for the audit of the promises.  [default: 0.05; "
+    "env: CAVEAT_AUDIT_SHARE]",
 )
 @click.option(
     "--keep-accepting",
@@ -47,17 +52,19 @@ import click
 @click.option(
     "--keep-days",
     type=click.FloatRange(0, min_open=True),
-    help="Days that the record keeps an answer with no truth.  [default: 90; env: CAVEAT_KEEP_DAYS]",
+    help="Remove an answer that has no truth after this many days.  [default: 90; env: CAVEAT_KEEP_DAYS]",
 )
 @click.option(
     "--keep-labelled-days",
     type=click.FloatRange(0, min_open=True),
-    help="Days after which an answer is removed even with a truth.  [default: never; env: CAVEAT_KEEP_LABELLED_DAYS]",
+    help="Remove even a labelled answer after this many days.  [default: never; env: "
+    "CAVEAT_KEEP_LABELLED_DAYS]",
 )
 @click.option(
     "--keep-inputs",
     metavar="SIZE",
-    help="Room for inputs in the record; 0 keeps none.  [default: 10GB; env: CAVEAT_KEEP_INPUTS]",
+    help="The most space that inputs may take in the record. 0 stores no inputs.  [default: 10GB; env: "
+    "CAVEAT_KEEP_INPUTS]",
 )
 def serve(
     paths: tuple[Path, ...],

@@ -135,15 +135,24 @@ class Asked(TypedDict, total=False):
 
     confidence: Annotated[
         float | None,
-        Option("How often the interval or set must hold the truth", _Share, _share, promise=True),
+        Option(
+            "The share of inputs whose interval or prediction set must hold the truth",
+            _Share,
+            _share,
+            promise=True,
+        ),
     ]
     false_alarm_rate: Annotated[
-        float | None, Option("How often a familiar input may be flagged", _Share, _share, promise=True)
+        float | None,
+        Option(
+            "The share of familiar inputs that may be flagged as unfamiliar", _Share, _share, promise=True
+        ),
     ]
     max_error: Annotated[
         float | Mapping[str, float] | None,
         Option(
-            "The share of the `accept` answers that may be wrong: over all of them, or of those accepted as a label",
+            "The share of accepted answers that may be wrong. With a label, it limits the answers that "
+            "are accepted as that label",
             _Share | dict[str, _Share],
             _shares_by_label(_share),
             _number_or_json_from_text,
@@ -155,8 +164,9 @@ class Asked(TypedDict, total=False):
     max_missed: Annotated[
         float | Mapping[str, float] | None,
         Option(
-            "The share of a label's cases that may be accepted as another label: for every label, or by label. "
-            "Left out, it is 1 - `confidence` with per-class coverage, and 1 turns it off",
+            "The share of a label's cases that may be accepted as another label. A plain number applies "
+            "to every label, and 1 turns the limit off. If it is not set, it is 1 - `confidence` under "
+            "per-class coverage",
             _ShareOrAll | dict[str, _ShareOrAll],
             _shares_by_label(_share_or_all),
             _number_or_json_from_text,
@@ -168,8 +178,8 @@ class Asked(TypedDict, total=False):
     tolerance: Annotated[
         float | str | None,
         Option(
-            "With `max_error`: by how much a number, or a depth map on average, may miss: in its units, or as a share "
-            "of the truth such as 10%",
+            "The error above which a number, or a depth map on average, counts as wrong for `max_error`. "
+            "Give the target's units, or a share of the truth such as 10%",
             Annotated[float, Field(gt=0)] | Annotated[str, Field(pattern="%$")],
             _tolerance,
             promise=True,
@@ -178,7 +188,7 @@ class Asked(TypedDict, total=False):
     costs: Annotated[
         Mapping[str, float] | None,
         Option(
-            "The cost of missing a label, 1 where left out",
+            "The cost of missing a label. A label that is not given costs 1",
             dict[str, Annotated[float, Field(ge=0)]],
             _costs,
             _json_from_text,
@@ -190,7 +200,7 @@ class Asked(TypedDict, total=False):
     maps: Annotated[
         bool | Iterable[str],
         Option(
-            "Depth: which maps keep their `data`",
+            "For depth, the maps whose pixels are returned in `data`",
             bool | list[MapField],
             _maps,
             _maps_from_text,
@@ -201,13 +211,17 @@ class Asked(TypedDict, total=False):
     map_size: Annotated[
         MapSize,
         Option(
-            "Depth: maps at the model's resolution, or the photo's own", MapSize, _map_size, default="model"
+            "For depth, return maps at the model's resolution (`model`) or at the photo's (`input`)",
+            MapSize,
+            _map_size,
+            default="model",
         ),
     ]
     field_of_view: Annotated[
         float | None,
         Option(
-            "Depth: the photo's horizontal angle in degrees. Left out, its EXIF's, or else the bundle's camera's",
+            "For depth, the photo's horizontal angle in degrees. By default it comes from the photo's "
+            "EXIF, or else from the bundle's camera",
             Annotated[float, Field(ge=1, le=179)],
             _angle,
         ),

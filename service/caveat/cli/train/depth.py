@@ -32,16 +32,25 @@ from caveat.job import Job
     help="The longer side that the model sees, in pixels.  [default: 224, or 160 for unet]",
 )
 @depth_scale_option
-@option_flag("field_of_view", "The photos' horizontal angle in degrees. Left out, that of their EXIF")
-@click.option("--method", type=click.Choice(list(REGRESSION_METHODS), case_sensitive=False), default="ur-ern")
+@option_flag(
+    "field_of_view", "The photos' horizontal angle in degrees. By default it is read from their EXIF"
+)
+@click.option(
+    "--method",
+    type=click.Choice(list(REGRESSION_METHODS), case_sensitive=False),
+    default="ur-ern",
+    help="The training method. ur-ern has both regularisers, ern only the evidence regulariser, and "
+    "nll-ern neither.",
+)
 @lambda_option
 @lambda1_option
 @example_option
 @job_options
 def depth(job: Job, folder: Path, example: Path | None, **options: Any) -> None:
-    """Train a depth model on FOLDER: photos in rgb/, and 16-bit depth maps of the same names in depth/.
+    """Train a model of depth from one photo.
 
-    Sub-folders are groups, such as rooms, and each stays on one side of every split.
+    FOLDER holds photos in rgb/, and 16-bit depth maps of the same names in depth/. Sub-folders are groups, such
+    as rooms, and each group stays on one side of every split.
     """
     job.check("depth")
     train_depth(job, folder, example=image_example(example), **options)

@@ -21,8 +21,8 @@ from caveat.job import Job
 @click.argument("data", type=EXISTING)
 @click.option(
     "--backbone",
-    help="cnn, lenet5, resnet10 or resnet20 to train from scratch, or a pretrained model's hub name or folder.  "
-    "[default: facebook/dinov2-small, or cnn for small grey images]",
+    help="The network: a pretrained model's hub name or folder, or cnn, lenet5, resnet10 or resnet20 to "
+    "train from scratch.  [default: facebook/dinov2-small, or cnn for small grey images]",
 )
 @click.option(
     "--image-size",
@@ -30,20 +30,27 @@ from caveat.job import Job
     help="The longer side that the model sees, in pixels.  [default: 224 if pretrained, else at most 64]",
 )
 @click.option(
-    "--method", type=click.Choice(["wenn", "enn"]), default="wenn", help="enn leaves the WGAN stage out."
+    "--method",
+    type=click.Choice(["wenn", "enn"]),
+    default="wenn",
+    help="The training method. wenn also trains on generated outliers, and enn does not.",
 )
-@click.option("--beta", type=WEIGHT, help="β, on the vacuity of generated samples.  [default: 0.2]")
+@click.option(
+    "--beta", type=WEIGHT, help="The weight of the generated outliers in the loss (WENN's β).  [default: 0.2]"
+)
 @click.option(
     "--loss",
     type=click.Choice(["belief", "squared"]),
     default="belief",
-    help="squared is the WENN paper's eq. 9, which is slow to learn many classes.",
+    help="The loss for labels. squared is the WENN paper's eq. 9, which is slow to learn many classes.",
 )
-@click.option("--flip", is_flag=True, help="Also train on mirror images. For networks trained from scratch.")
+@click.option(
+    "--flip", is_flag=True, help="Also train on mirror images, if the network is trained from scratch."
+)
 @click.option(
     "--outliers",
     type=EXISTING,
-    help="Images that the model should reject: a folder of any layout, or an .npz file.",
+    help="A folder or .npz file of images that the model should learn to flag as unfamiliar.",
 )
 @click.option(
     "--teacher", help="A pretrained model's hub name or folder, for a network from scratch to learn from."
@@ -52,5 +59,8 @@ from caveat.job import Job
 @example_option
 @job_options
 def images(job: Job, data: Path, example: Path | None, **options: Any) -> None:
-    """Train an image classifier on DATA: a folder with a sub-folder for each class, or an .npz file."""
+    """Train an image classifier.
+
+    DATA is a folder with a sub-folder for each class, or an .npz file.
+    """
     train_images(job, data, example=image_example(example), **options)

@@ -22,23 +22,39 @@ from caveat.job import Job
 
 @click.command()
 @click.argument("file", type=EXISTING)
-@click.option("--text", "column", metavar="COLUMN", required=True, help="What the model reads.")
-@click.option("--target", metavar="COLUMN", required=True, help="The label to predict.")
-@click.option("--group", metavar="COLUMN", help="Rows with one value here stay on one side of every split.")
+@click.option("--text", "column", metavar="COLUMN", required=True, help="The column that holds the texts.")
+@click.option(
+    "--target", metavar="COLUMN", required=True, help="The column that holds the labels to predict."
+)
+@click.option(
+    "--group",
+    metavar="COLUMN",
+    help="Keep rows with the same value in this column, such as a patient, on one side of every split.",
+)
 @reading_options
 @encoder_options
 @click.option(
-    "--method", type=click.Choice(["wenn", "enn"]), default="wenn", help="enn leaves the WGAN stage out."
+    "--method",
+    type=click.Choice(["wenn", "enn"]),
+    default="wenn",
+    help="The training method. wenn also trains on generated outliers, and enn does not.",
 )
-@click.option("--beta", type=WEIGHT, help="β, on the vacuity of generated samples.  [default: 0.2]")
-@click.option("--outliers", type=EXISTING, help="A table of texts that the model should reject.")
+@click.option(
+    "--beta", type=WEIGHT, help="The weight of the generated outliers in the loss (WENN's β).  [default: 0.2]"
+)
+@click.option(
+    "--outliers", type=EXISTING, help="A table of texts that the model should learn to flag as unfamiliar."
+)
 @click.option("--example", help="A text to keep in the bundle, for `/models` and the playground.")
 @coverage_option
 @job_options
 def text(
     job: Job, file: Path, column: str, target: str, group: str | None, reading: Reading, **flags: Any
 ) -> None:
-    """Train a text classifier on FILE, a CSV, TSV, Excel or Parquet table."""
+    """Train a text classifier.
+
+    FILE is a CSV, TSV, Excel, Parquet or JSON Lines table with a column of texts and a column of labels.
+    """
     if flags["beta"] is not None and flags["method"] == "enn":
         raise CaveatError("--beta has no meaning for enn: it weighs the term that wenn adds")
     if flags["outliers"] and flags["outliers"].samefile(file):
