@@ -19,6 +19,7 @@ ROUTES = {
     **{f"GET {path}": ANYONE for path in PROBES},
     "GET /": ANYONE,
     "GET /review": ANYONE,
+    "GET /status": ANYONE,
     "GET /page/{name}": ANYONE,
     "GET /docs": ANYONE,
     "GET /openapi.json": ANYONE,
@@ -38,6 +39,7 @@ ROUTES = {
     "GET /answers": LABEL,
     "GET /answers/{id}": LABEL,
     "GET /models/{name}/promises": LABEL,
+    "GET /models/{name}/history": LABEL,
     "GET /review/waiting": LABEL,
     "GET /review/labelled": LABEL,
     "POST /review/next": LABEL,
@@ -99,7 +101,8 @@ def test_every_route_takes_the_roles_of_the_table_and_no_other(keyed):
 def test_with_no_record_its_routes_say_so_to_the_same_roles(bundles, tmp_path):
     with running(bundles / "regression", keys_file=keys_file(tmp_path)) as service:
         for route in (route for route, allowed in ROUTES.items() if allowed == LABEL):
-            assert [status(service, route, bearer(KEYS[role])) for role in KEYS] == [403, 404, 404], route
+            found = 200 if route.endswith("history") else 404
+            assert [status(service, route, bearer(KEYS[role])) for role in KEYS] == [403, found, found], route
         assert "colour" not in service.client.get("/openapi.json").text
 
 

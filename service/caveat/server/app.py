@@ -15,7 +15,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from threadpoolctl import threadpool_limits
 
 from caveat.server import page
-from caveat.server.api import docs, oip, predictions, record, routes
+from caveat.server.api import docs, history, oip, predictions, record, routes
 from caveat.server.api.calls import JSON_DIALECT
 from caveat.server.api.examples import with_examples
 from caveat.server.counts import SharedCounts
@@ -26,7 +26,7 @@ from caveat.server.settings import Settings, read_settings
 from caveat.server.transport import asgi
 from caveat.server.transport.lingering import linger
 
-_ROUTERS = (predictions.router, routes.router, oip.router, page.router)
+_ROUTERS = (predictions.router, routes.router, history.router, oip.router, page.router)
 _PROBES = ("/health/live", "/health/ready", "/metrics")
 _EXPOSED_HEADERS = ("Inference-Header-Content-Length", "Retry-After", "X-Request-ID")
 

@@ -86,6 +86,51 @@ def test_a_bundles_own_limit_is_where_the_controls_start_and_can_make_a_number_a
     expect(page.get_by_label("Error limit")).to_have_attribute("aria-valuetext", "40%")
 
 
+def test_limits_by_label_are_set_in_percent_and_their_shares_shown(page, bundles, tmp_path, program):
+    program("curl")
+    choose(page, "classification")
+    slide(page, "Error limit", "10%")
+    page.get_by_text("Limits by label", exact=True).click()
+    (*_, body) = sent_by(page, lambda: type_in(page, "“high” missed", "7 %"))
+    assert (body["max_error"], body["max_missed"]) == (0.1, {"high": 0.07})
+    (*_, body) = sent_by(page, lambda: type_in(page, "“high” wrong", "20"))
+    assert body["max_error"] == {"high": 0.2}
+    expect(page.get_by_label("Error limit")).to_be_disabled()
+    expect(page.locator(".promise")).to_contain_text(
+        "At most 7% of the cases of “high” are accepted as another"
+    )
+
+    shares = run_curl(page, tmp_path)["label_shares"]
+    assert shares.keys() == {"low", "middle", "high"}
+    for label, own in shares.items():
+        expected = [100 * own[name] for name in ("stopped", "missed", "to_person", "passed")]
+        assert numbers(page.locator(".shares tr", has_text=label)) == pytest.approx(expected, abs=0.051)
+
+    field = type_in(page, "“low” missed", "0.1")
+    expect(field).to_have_accessible_description(re.compile(r'for "low" no less than \d[\d.]*%'))
+    assert sent_by(page, lambda: type_in(page, "“low” missed", "150")) == []
+    for name in ("“low” missed", "“high” missed", "“high” wrong"):
+        type_in(page, name, "")
+    expect(page.locator(".promise")).to_have_text("At most 10% of the accepted answers are wrong.")
+    expect(page.locator("#answer")).to_contain_text("at most a 10% chance that the sample was so unusual")
+
+
+def test_a_bundles_own_limits_by_label_are_filled_in_and_can_be_cleared(page):
+    (body,) = sent_by(page, lambda: choose(page, "guarded"))
+    assert (body["max_error"], body["max_missed"]) == ({"high": 0.2}, {"high": 0.1})
+    expect(page.locator(".shares")).to_be_visible()
+    type_in(page, "“high” missed", "")
+    type_in(page, "“high” wrong", "")
+    expect(page.locator(".promise")).to_contain_text("the set of labels holds the true one")
+
+
+def test_a_photos_error_limit_takes_a_tolerance(page):
+    choose(page, "depth")
+    (*_, body) = sent_by(page, lambda: slide(page, "Error limit", "30%"))
+    assert (body["max_error"], body["tolerance"]) == (0.3, "20%")
+    expect(page.locator(".promise")).to_contain_text("miss by more than 20% on average")
+
+
 def test_a_cost_moves_the_prediction_of_an_uploaded_image_and_of_its_command(
     page, bundles, tmp_path, program
 ):
@@ -105,7 +150,7 @@ def test_a_cost_moves_the_prediction_of_an_uploaded_image_and_of_its_command(
 
 @pytest.mark.parametrize(
     ("model", "why"),
-    [("multi_regression", "is for a model of labels or of one number"), ("released", "Run caveat calibrate")],
+    [("multi_regression", "is not for a model of several numbers"), ("released", "Run caveat calibrate")],
 )
 def test_a_model_that_cannot_limit_its_error_says_why(page, model, why):
     choose(page, model)

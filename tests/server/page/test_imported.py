@@ -1,5 +1,6 @@
 """A model that runs elsewhere, imported by its scores, on both pages and in the report."""
 
+import httpx
 from playwright.sync_api import expect
 
 from tests.loans import COLUMNS, imported, loans, run
@@ -24,6 +25,7 @@ def test_a_score_is_typed_in_the_playground_and_hidden_from_the_audit(visit, tmp
         expect(page.locator("#verdict")).to_contain_text("Do not trust it")
         expect(page.get_by_label("good", exact=True)).to_have_value("0.8125")
 
+        httpx.post(f"{server.url}/predict", json=httpx.get(f"{server.url}/models/bundle").json()["example"])
         with page.expect_response("**/review/next") as given:
             page.get_by_role("link", name="Review").click()
         settle(page)

@@ -1,110 +1,16 @@
 """The review page in real Chromium, against a real server and its record."""
 
-import shutil
-
-import httpx
 import numpy as np
 import pytest
 from playwright.sync_api import expect
 
 from caveat.record import review
 from caveat.record.database import open_record
-from tests import texts, tiny
+from tests import tiny
 from tests.proxy import nginx
 from tests.record.made import fill
-from tests.server.page.browser import KEY, MARKUP, choose, drop, give_key, settle, write_changed
-from tests.serving import serving
-
-LABELS = {
-    "changing": ("a", "b", "c"),
-    "marked": (f"{MARKUP}low", "middle", "high"),
-    "digits": ("2", "0", "1"),
-    "sizes": ("10", "1", "2"),
-}
-
-
-class Service:
-    def __init__(self, url, record):
-        self.url, self.record = url, record
-        self.client = httpx.Client(base_url=url, headers={"Authorization": f"Bearer {KEY}"})
-
-    def ask(self, model, inputs, **options):
-        """Their results, in the order in which they come up: the last first."""
-        body = {"model": model, "inputs": [*map(tiny.request_input, inputs)], **options}
-        return self.client.post("/predict", json=body).raise_for_status().json()["results"][::-1]
-
-    def read(self, result):
-        return self.client.get(f"/answers/{result['id']}").json()
-
-    def clear(self):
-        for model in self.client.get("/review/waiting").json()["models"]:
-            waiting = self.client.get("/answers", params={"model": model, "labelled": False}).json()[
-                "answers"
-            ]
-            if labels := [{"id": answer["id"], "foreign": True} for answer in waiting]:
-                self.client.post("/feedback", json={"model": model, "labels": labels}).raise_for_status()
-
-
-@pytest.fixture(scope="module")
-def replicas(bundles, tmp_path_factory):
-    """Two on one record. One audits every answer, and the other none."""
-    folder = tmp_path_factory.mktemp("review")
-    served = shutil.copytree(bundles, folder / "served")
-    for name, labels in LABELS.items():
-        write_changed(bundles / "classification", served / name, labels=labels, example=None)
-    tiny.build("many_labels", served / "intents")
-    texts.build(served / "messages")
-    env = {"CAVEAT_API_KEY": KEY, "CAVEAT_RECORD": folder / "record", "CAVEAT_POLL_SECONDS": 0.2}
-    with (
-        serving(served, env=env | {"CAVEAT_AUDIT_SHARE": 1}) as audited,
-        serving(served, env=env | {"CAVEAT_AUDIT_SHARE": 0}) as plain,
-    ):
-        yield Service(audited.url, folder / "record"), Service(plain.url, folder / "record")
-
-
-@pytest.fixture
-def audited(replicas):
-    replicas[0].clear()
-    return replicas[0]
-
-
-@pytest.fixture
-def plain(replicas, audited):
-    return replicas[1]
-
-
-@pytest.fixture
-def enter(visit, audited):
-    def enter(place="", *page, url=audited.url):
-        opened = visit(f"{url}/review#{place}", *page, within=url)
-        give_key(opened)
-        return opened
-
-    return enter
-
-
-def rows(count):
-    return tiny.examples("classification", count).inputs
-
-
-def press(page, *keys):
-    for key in keys:
-        page.keyboard.press(key)
-        settle(page)
-
-
-def in_sight(page):
-    return page.locator("#item code").inner_text()
-
-
-def look_until(page, locator):
-    """The page looks at the service whenever it comes back into sight."""
-    for _ in range(200):
-        page.evaluate("document.dispatchEvent(new Event('visibilitychange'))")
-        page.wait_for_timeout(100)
-        if locator.is_visible():
-            return settle(page)
-    pytest.fail(f"{locator} did not come")
+from tests.server.page.browser import MARKUP, choose, drop, give_key, settle, write_changed
+from tests.server.page.reviewing import in_sight, look_until, press, rows
 
 
 def test_an_audited_answer_is_labelled_blind_with_one_key_and_can_be_undone(enter, audited):
@@ -125,7 +31,7 @@ def test_an_audited_answer_is_labelled_blind_with_one_key_and_can_be_undone(ente
     press(page, "1", "?")
     history = audited.read(first)["history"]
     assert [(past["truth"], past["state"]) for past in history] == [("high", "withdrawn"), ("low", "current")]
-    assert history[1]["reviewer"].startswith("Ann #")
+    assert history[1]["reviewer"] == "admin"
     assert audited.read(second)["foreign"]
     expect(page.get_by_role("heading", name="Nothing waits")).to_be_visible()
     press(page, "2", "ArrowRight", "ArrowLeft", "ArrowLeft")
@@ -156,7 +62,9 @@ def test_an_unfamiliar_row_shows_its_reasons_and_likely_labels_and_stays_text(en
     assert page.locator("main img").count() == 0
 
 
-@pytest.mark.parametrize(("model", "keys", "truth"), [("digits", "1", "1"), ("sizes", "1c", "2")])
+@pytest.mark.parametrize(
+    ("model", "keys", "truth"), [("digits", "1", "1"), ("sizes", "c", "2"), ("sizes", ["1", "Enter"], "1")]
+)
 def test_a_digit_never_stands_for_another_number(enter, audited, model, keys, truth):
     (result,) = audited.ask(model, rows(1))
     press(enter(), *keys)
@@ -175,7 +83,7 @@ def test_one_of_150_labels_is_found_by_typing_or_among_the_likeliest(enter, audi
     assert [past["truth"] for past in audited.read(blind)["history"]] == ["cancel_café"]
 
     likeliest = sorted(tiny.MANY_LABELS, key=lambda label: -doubted["probabilities"][label])
-    press(page, "2")
+    press(page, "2", "Enter")
     assert audited.read(doubted)["truth"] == likeliest[1]
     press(page, "ArrowLeft", *"find_4", "Enter")
     assert audited.read(doubted)["truth"] == "find_4"
@@ -272,8 +180,7 @@ def test_two_reviewers_never_hold_one_item_and_a_skipped_one_goes_to_the_other(
 def test_new_labels_of_a_replaced_model_reach_an_open_page(enter, audited, bundles):
     (result,) = audited.ask("changing", rows(1))
     page = enter()
-    served = audited.record.parent / "served"
-    write_changed(bundles / "classification", served / "changing", labels=("cold", "mild", "hot"))
+    write_changed(bundles / "classification", audited.served / "changing", labels=("cold", "mild", "hot"))
     look_until(page, page.get_by_role("button", name="mild"))
     press(page, "2")
     assert audited.read(result)["truth"] == "mild"
@@ -299,9 +206,9 @@ def test_a_reviewer_who_comes_too_late_is_told_and_overwrites_nothing(enter, aud
 def test_a_lost_request_is_tried_again_and_a_held_key_answers_once(enter, audited):
     one, two, _ = audited.ask("classification", rows(3))
     page = enter()
-    page.route("**/review/label", lambda route: route.abort(), times=1)
+    page.route("**/review/label", lambda route: route.abort(), times=2)
     press(page, "2")
-    expect(page.get_by_role("alert")).to_contain_text("Not saved. The service did not answer")
+    expect(page.get_by_role("alert")).to_contain_text("may not have been saved. The service did not answer")
     page.get_by_role("button", name="Try again").click()
     settle(page)
     assert audited.read(one)["truth"] == "middle"
@@ -313,19 +220,24 @@ def test_a_lost_request_is_tried_again_and_a_held_key_answers_once(enter, audite
     expect(page.locator("#queues")).to_contain_text("All 1")
 
 
-def test_a_phone_behind_a_prefix_reviews_what_the_playground_asked(visit, audited, browser):
+def test_a_phone_behind_a_prefix_reviews_an_image_and_none_of_its_trials(visit, audited, browser):
+    audited.ask("shapes", tiny.examples("shapes", 1).inputs, references=["parcel 1"])
     with nginx(audited.url, prefix="/ml/caveat") as prefixed:
         page = visit(f"{prefixed}/#model=shapes", browser.new_page(has_touch=True, is_mobile=True))
         page.set_viewport_size({"width": 340, "height": 640})
         give_key(page)
         choose(page, "intents")
+        page.get_by_label("Confidence").press("Home")
+        settle(page)
+        waiting = audited.client.get("/review/waiting").json()["models"]
+        assert (waiting["shapes"]["audit"], waiting["intents"]["audit"]) == (1, 0)
         page.get_by_role("link", name="Review").tap()
         give_key(page)
         assert page.url == f"{prefixed}/review"
         assert page.evaluate("document.documentElement.scrollWidth") <= 340
         page.goto(f"{prefixed}/review/#model=shapes")
         give_key(page)
-        expect(page.locator("#item")).to_contain_text("Reference playground")
+        expect(page.locator("#item")).to_contain_text("Reference parcel 1")
         for part in (page.locator(".photo"), page.locator(".choices"), page.locator("#actions")):
             expect(part).to_be_in_viewport(ratio=0.99)
         page.get_by_role("button", name="box").tap()

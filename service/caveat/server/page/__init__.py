@@ -1,4 +1,4 @@
-"""The playground at `GET /` and the review page: static files that call the same routes as any other client."""
+"""The playground, the review page and the status page: static files that call the same routes as any other client."""
 
 from collections.abc import Iterator
 from importlib import resources
@@ -44,6 +44,11 @@ async def playground() -> Response:
 @router.get("/review")
 async def review() -> Response:
     return await page_file("review.html")
+
+
+@router.get("/status")
+async def status() -> Response:
+    return await page_file("status.html")
 
 
 @router.get("/page/{name:path}")

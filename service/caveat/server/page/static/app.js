@@ -1,18 +1,17 @@
 // Ties the page together: choose a model, send its input whenever anything changes, show the answer.
 
 import { hideCurl, showCurl } from "./answer/curl.js";
-import { TASKS, clearOutcome, reveal, showAnswer } from "./answer/outcome.js";
-import { Refusal, listModels, predictRequest, send } from "./api.js";
+import { TASKS, clearOutcome, reveal, showAnswer, showVerdict } from "./answer/outcome.js";
+import { Refusal, get, listModels, predictRequest, send } from "./api.js";
+import { notify, setBusy, showError } from "./banners.js";
 import { byId, el } from "./dom.js";
 import { carryOver } from "./input/field.js";
 import { onFiles } from "./input/files.js";
 import { inputForm } from "./input/form.js";
 import { optionControls } from "./input/options.js";
 import { photoPicker } from "./input/photo.js";
-import { notify, setBusy, showError } from "./status.js";
+import { standings } from "./promises.js";
 
-// Marks the page's trials in a record, so that a reviewer can tell them and `caveat erase` can remove them.
-const REFERENCE = "playground";
 const INPUTS = { table: "row", image: "image", text: "text" };
 
 let models = [];
@@ -40,7 +39,7 @@ async function run(job, revealing = false) {
 const refresh = ({ reveal } = {}) => run(answerOrRenew, reveal);
 
 async function answer(signal) {
-  // Enter both changes a field and submits its form, and a record must not get that as two answers.
+  // Enter both changes a field and submits its form, and one request is enough.
   await new Promise((done) => setTimeout(done));
   signal.throwIfAborted();
   const { model, source, options } = current;
@@ -49,17 +48,27 @@ async function answer(signal) {
   const asked = options.read();
   showCurl(model, given, asked);
   try {
-    const request = predictRequest(model, given.input, asked, recorded(model) ? REFERENCE : undefined);
+    const request = predictRequest(model, given.input, asked);
     const response = await send(request, model.limits, signal);
     if (response.version !== model.version) throw new Refusal("The model is being replaced.", { status: 409 });
     showAnswer(model, response, given);
+    showVerdict(model, response, current.broken);
+    if (model.audit_share !== null) checkPromises(current, response, signal);
     const [{ reasons = [], truncated }] = response.results;
     for (const { feature, message } of reasons) source.mark(feature, "strange", message);
-    if (truncated) source.mark("text", "strange", `cut: the model read only its first ${model.input.max_tokens} tokens`);
+    if (truncated && model.input.kind === "text") source.mark("text", "strange", `cut: the model read only its first ${model.input.max_tokens} tokens`);
   } catch (error) {
     if (error.feature) source.mark?.(error.feature, "wrong", error.problem);
     throw error.option ? options.blame(error) : error;
   }
+}
+
+/** The answer does not wait for this, and stands without it: not every key may read the promises. */
+async function checkPromises(panel, response, signal) {
+  const promises = await get(`models/${encodeURIComponent(panel.model.name)}/promises`, signal).catch(() => {});
+  if (!promises || signal.aborted) return;
+  const broken = standings({ promises }).filter(({ name, status }) => status === "broken" && name !== "false_alarms" && !promises.suspended.includes(name));
+  if (`${panel.broken}` !== `${(panel.broken = broken.map(({ title }) => title))}`) showVerdict(panel.model, response, panel.broken);
 }
 
 /** Another version's answer, an unknown model and a refused input may each mean that the page is out of date. */
@@ -82,14 +91,12 @@ async function answerOrRenew(signal) {
   }
 }
 
-const recorded = (model) => model.audit_share !== null;
-
 const named = (name) => models.find((model) => model.name === name);
 
 function open(model) {
   if (!panels.has(model.name)) {
     const source = model.input.kind === "image" ? photoPicker(model, models, refresh) : inputForm(model, refresh);
-    panels.set(model.name, { model, source, options: optionControls(model, refresh) });
+    panels.set(model.name, { model, source, options: optionControls(model, refresh), broken: [] });
   }
   current = panels.get(model.name);
   history.replaceState(null, "", `#${new URLSearchParams({ model: model.name })}`);
@@ -98,7 +105,7 @@ function open(model) {
   byId("input").replaceChildren(current.source.node);
   byId("options").replaceChildren(current.options.node);
   byId("question").hidden = false;
-  byId("review").hidden = byId("recorded").hidden = !recorded(model);
+  byId("review").hidden = byId("recorded").hidden = model.audit_share === null;
   clearOutcome();
 }
 

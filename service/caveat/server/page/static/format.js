@@ -33,10 +33,20 @@ export function probability(share) {
   return share > 0.999 ? `>${percent(0.999)}` : `${fixed(100 * share, 1)}%`;
 }
 
+export const moment = (time) => new Date(time).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "short" });
+
 export const withUnit = (text, unit) => (unit ? `${text} ${unit}` : text);
 
-export function labels(names) {
-  const quoted = names.map((name) => `“${name}”`);
-  const shown = quoted.length > 4 ? [...quoted.slice(0, 3), `${quoted.length - 3} others`] : quoted;
+export const count = (many, one, several = `${one}s`) => `${number(many, 21)} ${many === 1 ? one : several}`;
+
+export function listed(words) {
+  const shown = words.length > 4 ? [...words.slice(0, 3), `${words.length - 3} others`] : words;
   return new Intl.ListFormat("en-GB").format(shown);
 }
+
+export const labels = (names) => listed(names.map((name) => `“${name}”`));
+
+/** For a POSIX shell. */
+export const shellQuoted = (text) => `'${text.replaceAll("'", "'\\''")}'`;
+
+export const shellWord = (text) => (/^[\w./-]+$/.test(text) ? text : shellQuoted(text));

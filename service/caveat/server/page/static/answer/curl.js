@@ -2,8 +2,7 @@
 
 import { hasKey, predictRequest } from "../api.js";
 import { byId, el } from "../dom.js";
-
-const quote = (text) => `'${text.replaceAll("'", "'\\''")}'`;
+import { shellQuoted as quote } from "../format.js";
 
 /** The key stays out of it, since commands get pasted into chats and tickets. */
 function asCurl({ path, body }) {

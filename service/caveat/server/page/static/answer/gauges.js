@@ -4,7 +4,7 @@ import { along, card, el, hint } from "../dom.js";
 import { fixed, number, percent, withUnit } from "../format.js";
 
 /** A plain name, the field's name in the API, its value, a track, and what it means. */
-function gauge(title, field, value, marks, meaning) {
+export function gauge(title, field, value, marks, meaning) {
   return el(
     "div",
     { class: "gauge" },
@@ -51,11 +51,4 @@ export function varianceGauges(aleatoric, epistemic, unit) {
     one("Noise", "aleatoric_variance", aleatoric, "Inputs like this one vary this much. More data would not help."),
     one("Gaps in knowledge", "epistemic_variance", epistemic, "More training data like this input would shrink it."),
   );
-}
-
-export function acceptShareCard({ accept_share: share, max_error: limit }) {
-  if (!limit) return null;
-  const meaning = "Expected, of familiar inputs. The rest go to a person. The limit holds for nine calibrations in ten.";
-  const accepted = gauge("Share accepted", "accept_share", `${fixed(100 * share, 1)}%`, bar(share), meaning);
-  return card(`With an error limit of ${percent(limit)}`, accepted);
 }

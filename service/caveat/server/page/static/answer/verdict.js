@@ -1,7 +1,8 @@
 // The verdict in one sentence, and the promise behind it.
 
 import { el } from "../dom.js";
-import { exact, labels, number, numbersBetween, percent, probability, withUnit } from "../format.js";
+import { exact, labels, listed, number, numbersBetween, percent, probability, withUnit } from "../format.js";
+import { titleOf } from "../promises.js";
 
 const COVERAGE = {
   classification: (share) => `For familiar inputs, the set of labels holds the true one ${share} of the time.`,
@@ -13,12 +14,23 @@ const COVERAGE = {
 const margin = ({ targets: [{ unit }] }, tolerance) =>
   typeof tolerance === "string" ? exact(tolerance) : withUnit(number(tolerance, 6), unit);
 
-function promise(model, { confidence, max_error: limit, tolerance }) {
-  const wrong = limit && model.task === "regression" ? `miss by more than ${margin(model, tolerance)}` : "are wrong";
-  const promised = limit
-    ? `At most ${percent(limit)} of the accepted answers ${wrong}.`
-    : COVERAGE[model.task](percent(confidence));
-  return model.by ? `${promised} It is calibrated by ${model.by.feature}.` : promised;
+const byLabel = (limits, words) => Object.entries(limits).filter(([, limit]) => limit < 1).map(([label, limit]) => words(labels([label]), percent(limit)));
+
+function errorPromises(model, { max_error: limit, tolerance }) {
+  if (typeof limit !== "number") return byLabel(limit ?? {}, (label, most) => `At most ${most} of the answers accepted as ${label} are wrong.`);
+  const wrong = tolerance ? `miss by more than ${margin(model, tolerance)}${model.task === "depth" ? " on average" : ""}` : "are wrong";
+  return [`At most ${percent(limit)} of the accepted answers ${wrong}.`];
+}
+
+function missedPromises({ max_missed: limit }) {
+  const words = (whose, most) => `At most ${most} of the cases of ${whose} are accepted as another label.`;
+  return typeof limit === "number" ? (limit < 1 ? [words("each label", percent(limit))] : []) : byLabel(limit ?? {}, words);
+}
+
+function promise(model, response) {
+  const limits = [...errorPromises(model, response), ...missedPromises(response)];
+  const promised = limits.length > 3 ? "Each label keeps the limits that you set." : limits.join(" ") || COVERAGE[model.task]?.(percent(response.confidence));
+  return [promised, model.by && ` It is calibrated by ${model.by.feature}.`];
 }
 
 /** The prediction, and whether the costs made it so. */
@@ -29,6 +41,7 @@ function chosen({ prediction, probabilities, prediction_set: [likeliest] }) {
 
 function accepted(model, { max_error: limit, tolerance, results: [result] }) {
   if (model.task === "classification") return `the answer is ${chosen(result)}.`;
+  if (model.task === "judge") return `${labels([result.prediction])} is very likely right (${probability(result.probability_right)}).`;
   if (model.task !== "regression")
     return `this ${model.task === "depth" ? "photo" : "row"} is like those that the model learned from.`;
   const [{ name, unit }] = model.targets;
@@ -39,7 +52,13 @@ function accepted(model, { max_error: limit, tolerance, results: [result] }) {
     : `expect ${name} between ${format(lower)} and ${withUnit(format(upper), unit)}.`;
 }
 
-function ambiguous(model, { confidence, max_error: limit, tolerance, results: [result] }) {
+function ambiguous(model, { confidence, max_error: limit, label_shares: limitedByLabel, tolerance, results: [result] }) {
+  const limits = limitedByLabel ? "these limits" : limit && `an error limit of ${percent(limit)}`;
+  if (model.task === "judge")
+    return result.prediction
+      ? `the chance that ${labels([result.prediction])} is right, ${probability(result.probability_right)}, is too low for ${limits}.`
+      : "the outside model gave no answer.";
+  if (model.task === "depth") return `this photo is familiar, but the model is not sure enough that its depths are within ${margin(model, tolerance)}.`;
   if (model.task === "regression") {
     const within = `within ${margin(model, tolerance)}`;
     return `this row is familiar, but the model is not sure enough that its ${model.targets[0].name} is ${within}.`;
@@ -48,9 +67,9 @@ function ambiguous(model, { confidence, max_error: limit, tolerance, results: [r
   const [first, ...others] = set;
   const share = (label) => `(${probability(probabilities[label])})`;
   const cheaper = probabilities[prediction] < probabilities[first];
-  if (limit) {
+  if (limits || !others.length) {
     const guess = `${labels([prediction])} ${share(prediction)}${cheaper ? " at these costs" : ""}`;
-    return `the model would say ${guess}, but is not sure enough for an error limit of ${percent(limit)}.`;
+    return `the model would say ${guess}, but is not sure enough ${limits ? `for ${limits}` : "to accept it"}.`;
   }
   const costs = cheaper ? ` At these costs it says ${labels([prediction])}.` : "";
   // A set also grows with the confidence, around a label of which the model is all but sure.
@@ -60,11 +79,23 @@ function ambiguous(model, { confidence, max_error: limit, tolerance, results: [r
   return `${labels([first])} is the likeliest ${share(first)}, but ${rest}.${costs}`;
 }
 
-export function verdictView(model, response) {
-  const [{ verdict, truncated }] = response.results;
+const brokenWords = (titles) => [
+  `Recent truths show a broken promise: ${listed(titles.map((title) => title.toLowerCase()))}. `,
+  el("a", { href: "status" }, "See the status page."),
+];
+
+export function verdictView(model, response, broken) {
+  const [{ verdict, truncated, suspended }] = response.results;
+  const guarding = (response.suspended ?? []).map(titleOf);
+  const failing = [...new Set([...guarding, ...broken])];
+  const backing = () => (failing.length ? brokenWords(failing) : promise(model, response));
   const [advice, reason, small] = {
-    accept: () => ["Trust it", accepted(model, response), promise(model, response)],
-    ambiguous: () => ["Ask a person", ambiguous(model, response), promise(model, response)],
+    accept: () => [broken.length ? "Take care" : "Trust it", accepted(model, response), backing()],
+    ambiguous: () => [
+      "Ask a person",
+      suspended ? "the model would accept this, but acceptance is suspended until its promise holds again." : ambiguous(model, response),
+      backing(),
+    ],
     unfamiliar: () => [
       "Do not trust it",
       "this is unlike anything that the model has seen.",
@@ -74,6 +105,6 @@ export function verdictView(model, response) {
   return [
     el("p", { class: "sentence" }, el("b", {}, `${advice}: `), reason),
     el("code", {}, verdict),
-    el("p", { class: "promise" }, truncated && el("b", {}, "The model read only the start of this text. "), small),
+    el("p", { class: "promise" }, truncated && el("b", {}, "The model read only the start of this text. "), ...[small].flat()),
   ];
 }

@@ -4,6 +4,7 @@ import { el } from "../dom.js";
 import { exact } from "../format.js";
 import { Mistake, field } from "./field.js";
 import { numberInput } from "./numbers.js";
+import { textParts } from "./text.js";
 
 const UNSEEN = "(a new one)";
 // The characters that a list shows, in half of the form's width and in all of it.
@@ -11,6 +12,8 @@ const [HALF_WIDTH, FULL_WIDTH] = [11, 26];
 // And those of a name that fits the half.
 const SHORT_NAME = 20;
 const DAY_SECONDS = 86400;
+
+let lists = 0;
 
 const rounded = (value) => Number(value.toPrecision(6));
 
@@ -77,14 +80,30 @@ function dateParts(feature) {
   };
 }
 
+/** Sent as it is typed, since the service reads an outside model's output as it comes. */
+function wordParts(note, suggestions = []) {
+  const known = el("datalist", { id: `known-${++lists}` }, suggestions.map((value) => el("option", { value })));
+  const control = el("input", { type: "text", list: known.id, autocomplete: "off", autocapitalize: "none" }, known);
+  return {
+    control,
+    note: () => note,
+    usual: suggestions[0],
+    write: (value) => (control.value = value ?? ""),
+    read: () => control.value.trim() || null,
+  };
+}
+
 const PARTS = {
+  text: () => ({ ...textParts(4), note: () => "Shift+Enter starts a line; may be empty" }),
+  answer: (_, { labels }) => ({ ...wordParts("what the outside model said", labels), wide: true }),
+  confidence: () => ({ ...wordParts("as that model stated it, such as 0.9, 90% or high"), wide: true }),
   number: numberParts,
   category: categoryParts,
   boolean: (feature) => choiceParts(feature, [true, false]),
   date: dateParts,
 };
 
-export function featureField(feature) {
-  const parts = PARTS[feature.type](feature);
+export function featureField(feature, model) {
+  const parts = PARTS[feature.type](feature, model);
   return field({ ...parts, name: feature.name, type: feature.type, wide: parts.wide || feature.name.length > SHORT_NAME });
 }

@@ -6,7 +6,7 @@ import { readAll } from "./field.js";
 import { textField } from "./text.js";
 
 export function inputForm(model, changed) {
-  const fields = model.input.kind === "text" ? [textField(model.input)] : model.input.features.map(featureField);
+  const fields = model.input.kind === "text" ? [textField(model.input)] : model.input.features.map((feature) => featureField(feature, model));
   const example = new Map(Object.entries(model.example.inputs[0]));
   const fillIn = () => fields.forEach(({ name, usual, write }) => write(example.has(name) ? example.get(name) : usual));
   const preset = (title, change) => {

@@ -4,6 +4,7 @@ import { Refusal } from "../api.js";
 import { el, hint } from "../dom.js";
 import { exact, number, percent } from "../format.js";
 import { field, readAll } from "./field.js";
+import { labelLimits } from "./limits.js";
 import { numberInput, readNumber } from "./numbers.js";
 import { slider, supportedStops } from "./slider.js";
 
@@ -22,7 +23,7 @@ const PROMISES = [
   },
 ];
 const ERROR_STOPS = [0.001, 0.002, 0.005, 0.01, 0.02, 0.03, 0.05, 0.07, 0.1, 0.15, 0.2, 0.3, 0.4];
-const FIRST_TOLERANCE = "10%";
+const FIRST_TOLERANCE = { regression: "10%", depth: "20%" };
 
 // Each of these gives a group: its `fields`, the `nodes` to show, and `read` for the options that it sets.
 
@@ -31,18 +32,20 @@ const group = (fields, read = () => readAll(fields)) => ({ fields, read, nodes: 
 const lacking = (...why) => ({ ...group([]), nodes: [hint(...why)] });
 
 const promises = ({ options }) =>
-  group(PROMISES.map((each) => slider({ ...each, ...supportedStops(each.stops, options[each.name]) })));
+  group(PROMISES.filter(({ name }) => options[name]).map((each) => slider({ ...each, ...supportedStops(each.stops, options[each.name]) })));
 
 function errorLimit({ task, options, targets }) {
   const command = el("code", {}, "caveat calibrate");
-  if (task !== "classification" && task !== "regression")
-    return lacking("An error limit is for a model of labels or of one number.");
+  if (task === "multi_regression") return lacking("An error limit is not for a model of several numbers.");
   if (!options.max_error) {
     const lost = task === "classification" ? "an error limit or costs" : "an error limit";
-    return lacking(`This bundle is too old for ${lost}. Run `, command, " on labelled data to renew it.");
+    return lacking(`This bundle keeps too little of its calibration for ${lost}. Run `, command, " on labelled data to renew it.");
   }
+  const measured = targets.length > 0;
+  // A default by label is shown among the limits by label.
+  const start = typeof options.max_error.default === "number" ? options.max_error.default : null;
   // For a number the least error depends on the tolerance, so there the service says when one is too low.
-  const { default: start, minimum } = task === "regression" ? { ...options.max_error, minimum: 0 } : options.max_error;
+  const minimum = measured ? 0 : options.max_error.minimum;
   if (minimum === null && start === null)
     return lacking("This model's calibration supports no error limit. Give ", command, " more labelled data.");
   const least = minimum ? ` This model supports no less than ${percent(minimum)}.` : "";
@@ -50,11 +53,11 @@ function errorLimit({ task, options, targets }) {
     name: "max_error",
     title: "Error limit",
     note: () => `How many of the accepted answers may be wrong. Allowing fewer sends more to a person.${least}`,
-    remedy: task === "regression" ? ". Allow more error, or a wider miss." : "",
+    remedy: measured ? ". Allow more error, or a wider miss." : "",
     ...supportedStops(ERROR_STOPS, { default: start, minimum: minimum ?? 1 }),
   });
-  if (task === "classification") return group([limit]);
-  const tolerance = toleranceField(targets[0].unit, options.tolerance ?? FIRST_TOLERANCE);
+  if (!measured) return group([limit]);
+  const tolerance = toleranceField(targets[0].unit, options.tolerance ?? FIRST_TOLERANCE[task]);
   return group([limit, tolerance], () => {
     tolerance.node.hidden = limit.peek() === null;
     return tolerance.node.hidden ? {} : readAll([limit, tolerance]);
@@ -72,8 +75,8 @@ function toleranceField(unit, start) {
   return field({ name: "tolerance", title: "Wrong is a miss of more than", control, read, write, note });
 }
 
-function costs({ labels, options }) {
-  if (!labels.length || !options.max_error) return group([]);
+function costs({ task, labels, options }) {
+  if (task !== "classification" || !options.max_error) return group([]);
   const usual = new Map(Object.entries(options.costs ?? {}));
   const fields = labels.map((label) => {
     const input = numberInput({ placeholder: "1" });
@@ -106,7 +109,7 @@ function lens({ camera }) {
 }
 
 export function optionControls(model, changed) {
-  const groups = [lens, promises, errorLimit, costs].map((make) => make(model));
+  const groups = [lens, promises, errorLimit, labelLimits, costs].map((make) => make(model));
   const fields = groups.flatMap((each) => each.fields);
   // A slider is answered as it moves, and a typed value once it is whole.
   const changing = (sliding) => (event) => (event.target.type === "range") === sliding && changed();
@@ -119,11 +122,19 @@ export function optionControls(model, changed) {
     fields,
     read() {
       const asked = groups.flatMap((each) => Object.entries(each.read()));
-      return Object.fromEntries(asked.filter(([, value]) => value !== null));
+      const given = asked.filter(([, value]) => value !== null);
+      // An option by label takes the place of the same option over all labels, unless it names no label.
+      const isEmpty = ([, value]) => typeof value === "object" && !Object.keys(value).length;
+      const options = Object.fromEntries([...given.filter(isEmpty), ...given.filter((entry) => !isEmpty(entry))]);
+      const overall = fields.find(({ name, type }) => name === "max_error" && !type);
+      if (overall) overall.control.disabled = typeof options.max_error === "object" && !isEmpty([, options.max_error]);
+      return options;
     },
     /** Marks the option that the service refused, and gives the refusal in the page's own words. */
     blame(refusal) {
-      const culprit = fields.find(({ name, type }) => name === refusal.option && type !== "cost");
+      const culprit =
+        fields.find(({ name, type }) => type === refusal.option && refusal.problem.includes(`for "${name}" `)) ??
+        fields.find(({ name, type }) => name === refusal.option && !type);
       if (!culprit) return refusal;
       const worded = refusal.problem.replace(/(?<=(less than|at most) )0\.\d+/, (share) => percent(Number(share)));
       const problem = worded + (culprit.remedy ?? "");

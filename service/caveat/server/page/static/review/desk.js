@@ -1,6 +1,6 @@
-// One reviewer's work on one model: the item that they hold, those that they skipped, and the steps to take back.
+// One reviewer's work on one model: the item in sight, those skipped, those labelled, and the steps to take back.
 
-import { post } from "../api.js";
+import { get, post, postOnce } from "../api.js";
 
 // As many as a request may name. Past this the oldest comes round again.
 const MOST_SKIPPED = 1000;
@@ -9,6 +9,7 @@ const MOST_SKIPPED = 1000;
 const isGone = (error) => error.status === 409 || error.status === 404;
 
 export class Desk {
+  /** On lease to its `holder`, or one that this reviewer has labelled and is `changing`. */
   item;
   /** By queue, where the last request for an item was answered. */
   waiting;
@@ -16,6 +17,11 @@ export class Desk {
   skipped = [];
   /** Each is an item, and unless it was skipped, its labelled `answer` and the `reviewer` that it is stored under. */
   steps = [];
+  /** The step that was just taken, or just `undone`. */
+  last;
+  /** This reviewer's items with their truths, the latest first, and where the next page of them starts. */
+  labelled = [];
+  older;
 
   /** `reviewer` gives the present name. An item stays with the name that took it. */
   constructor(model, reviewer) {
@@ -26,54 +32,98 @@ export class Desk {
     if (this.item) return;
     this.waiting = undefined;
     const { model, queue, skipped } = this;
-    await this.#take("review/next", { model: model.name, queue, skipped, reviewer: this.reviewer() });
+    const body = { model: model.name, queue, skipped, reviewer: this.reviewer() };
+    this.#take(await post("review/next", body), body.reviewer);
   }
 
-  /** `given` is {truth} or {foreign: true}. False if it came too late. */
+  /** `given` is a truth as /review/label takes it. False if it came too late. */
   async label(given) {
-    const [item, reviewer] = [this.item, this.reviewer()];
+    const { item } = this;
+    const reviewer = item.changing ?? this.reviewer();
+    this.last = undefined;
     try {
-      this.steps.push({ item, reviewer, answer: await post("review/label", { id: item.id, reviewer, ...given }) });
+      this.#saved(item, reviewer, await postOnce("review/label", { id: item.id, reviewer, ...given }));
     } catch (error) {
       if (!isGone(error)) throw error;
     }
     this.item = undefined;
-    return this.steps.at(-1)?.item === item;
+    return Boolean(this.last);
   }
 
   async skip() {
     const { item } = this;
     await this.release();
+    this.last = undefined;
+    if (item.changing) return;
     this.skipped = [...this.skipped, item.id].slice(-MOST_SKIPPED);
-    this.steps.push({ item });
+    this.steps.push((this.last = { item }));
   }
 
-  /** False if the item cannot come back. */
+  /** False if the step cannot be taken back. */
   async undo() {
-    const { item, answer, reviewer } = this.steps.at(-1);
+    const step = this.steps.at(-1);
+    const { item, answer, reviewer } = step;
+    this.last = undefined;
     await this.release();
     try {
-      if (answer) await this.#take("review/undo", { id: item.id, reviewer });
+      if (answer) this.#take(await postOnce("review/undo", { id: item.id, reviewer }), reviewer);
       else if (await holds(item)) this.item = item;
+      if (answer || this.item) this.last = { ...step, undone: true };
     } catch (error) {
       if (!isGone(error)) throw error;
     }
     this.steps.pop();
     this.skipped = this.skipped.filter((id) => id !== item.id);
-    return Boolean(this.item);
+    if (answer) this.#list(item, item.changing && this.last && item);
+    return Boolean(this.last);
   }
 
-  /** Keeps the lease alive. False if it had run out, and another reviewer has the item now. */
-  renew = () => holds(this.item);
+  /** Puts one of `labelled` in sight again. An audited item stays as blind as it was the first time. */
+  async change(item) {
+    await this.release();
+    this.last = undefined;
+    this.item = { ...item, result: item.queue === "audit" ? null : item.result, changing: item.reviewer };
+  }
+
+  /** Reads the latest of `labelled` anew, or with `before` the page after those. */
+  async lookBack(before) {
+    const reviewer = this.reviewer();
+    const query = new URLSearchParams({ model: this.model.name, reviewer, ...(before && { before }) });
+    const { items, next } = await get(`review/labelled?${query}`);
+    this.labelled = [...(before ? this.labelled : []), ...items.map((item) => ({ ...item, reviewer }))];
+    this.older = next;
+  }
+
+  /** Keeps the lease alive. False if the item has its truth, or another reviewer has it now. */
+  renew = async () => Boolean(this.item.changing) || holds(this.item);
+
+  /** For an item that could not be renewed. True if its truth is this reviewer's, from a save that got no reply. */
+  async letGo() {
+    const { item } = this;
+    this.item = undefined;
+    await this.lookBack();
+    const own = this.labelled.find(({ id }) => id === item.id);
+    if (own) this.#saved(item, own.reviewer, own);
+    return Boolean(own);
+  }
 
   async release() {
-    if (this.item) await holds(this.item, { release: true });
+    if (this.item?.holder && !this.item.changing) await holds(this.item, { release: true });
     this.item = this.waiting = undefined;
   }
 
-  async #take(path, body) {
-    const { items, waiting } = await post(path, body);
-    this.item = items[0] && { ...items[0], holder: body.reviewer };
+  #saved(item, reviewer, answer) {
+    this.steps.push((this.last = { item, reviewer, answer }));
+    const { truth, foreign } = answer;
+    this.#list(item, { ...item, truth, foreign, reviewer, doubtful: null, labelled_at: Date.now() });
+  }
+
+  #list({ id }, entry) {
+    this.labelled = [entry, ...this.labelled.filter((each) => each.id !== id)].filter(Boolean);
+  }
+
+  #take({ items, waiting }, holder) {
+    this.item = items[0] && { ...items[0], holder };
     this.waiting = waiting;
   }
 }

@@ -1,70 +1,86 @@
-// A classifier's truth: a key for each of a few labels, or the likeliest of many and a search for the rest.
+// A classifier's truth: a key for each of a few labels, and a field that finds any label or names a new one.
 
 import { bar } from "../answer/gauges.js";
-import { el, hint } from "../dom.js";
+import { el } from "../dom.js";
 import { probability } from "../format.js";
+import { isNameOf, matches, nearMatches, words } from "./search.js";
 
-const [DIGITS, LETTERS] = ["1234567890", "abcdefghij"];
+const [DIGITS, LETTERS] = [[..."1234567890"], [..."abcdefghijklmnopqrstuvwxyz"]];
 const LIKELY = 5;
 const MOST_LISTED = 200;
 
-const plain = (text) => text.normalize("NFKD").replace(/\p{M}/gu, "").toLowerCase();
+export const keyCap = (key) => el("kbd", { "aria-hidden": "true" }, key === "Enter" ? "↵" : key);
 
-const startsWithDigit = (label) => /^\d/.test(label);
-
-/** The key 1 must never stand for a label such as “0” or “2”. */
+/** No key starts a word of a label, so 1 never stands for “2”, and typing a label's name presses none. */
 function keysFor(labels) {
   const own = labels.map((label) => label.toLowerCase());
   if (own.every((key) => /^[a-z\d]$/.test(key)) && new Set(own).size === own.length) return own;
-  return labels.some(startsWithDigit) ? LETTERS : DIGITS;
+  const initials = new Set(labels.flatMap(words).map((word) => word[0]));
+  return DIGITS.some((key) => initials.has(key)) ? LETTERS.filter((key) => !initials.has(key)) : DIGITS;
 }
 
-/** Those that hold every typed word: the very label first, then those that start so. */
-function matches(labels, typed) {
-  const query = plain(typed.trim());
-  const words = query.split(/[\s_]+/);
-  const rank = (label) => (label === typed.trim() ? 0 : plain(label) === query ? 1 : plain(label).startsWith(query) ? 2 : 3);
-  return labels.filter((label) => words.every((word) => plain(label).includes(word))).sort((a, b) => rank(a) - rank(b));
-}
-
-export function labelPicker({ labels }, answer) {
+/** `added` gives the labels that reviewers have named and the model does not have. */
+export function labelPicker({ labels }, answer, added) {
   const many = labels.length > DIGITS.length;
-  const list = el("div", { class: many ? "choices many" : "choices" });
-  const note = hint();
+  const numbered = many && !labels.some((label) => /^\d/.test(label));
+  const list = el("div", { class: many ? "choices many" : "choices", tabindex: -1 });
+  const note = el("p", { class: "hint", "aria-live": "polite" });
   const search = el("input", {
     type: "search",
     "aria-label": "Find a label",
-    placeholder: `Find one of ${labels.length} labels`,
+    placeholder: many ? `Find one of ${labels.length} labels, or name a new one` : "Or type a label, also a new one",
     autocomplete: "off",
     autocapitalize: "none",
+    spellcheck: "false",
+    enterkeyhint: "done",
+    maxlength: 100,
     oninput: draw,
   });
-  let shares, set;
+  let shares = new Map();
+  let set = new Set();
+  let onEnter;
 
-  function choice(label, key) {
-    const share = shares.get(label);
+  function choice(label, key, title = label) {
+    const [share, known] = [shares.get(label), labels.includes(label)];
+    const onclick = () => answer(known ? { truth: label } : { truth: label, new_label: true }, search.value !== "");
     return el(
       "button",
-      { type: "button", class: set.has(label) && "member", "aria-keyshortcuts": key, onclick: () => answer(label) },
-      key && el("kbd", { "aria-hidden": "true" }, key === "Enter" ? "↵" : key),
-      el("span", { class: "label" }, label),
+      // The arrow keys move within the list, so that Tab leaves it at once.
+      { type: "button", tabindex: -1, class: set.has(label) ? "member" : !known && "new", "aria-keyshortcuts": key, onclick },
+      key && keyCap(key),
+      el("span", { class: "label" }, title),
+      !known && title === label && el("span", { class: "share" }, "new"),
       (share >= 0.01 || set.has(label)) && [el("span", { class: "share" }, probability(share)), el("span", { class: "track" }, bar(share))],
     );
   }
   function draw() {
-    const likeliest = labels.toSorted((a, b) => (shares.get(b) ?? 0) - (shares.get(a) ?? 0));
-    const typed = search.value.trim() !== "";
-    // A few labels keep their places and keys from item to item, so that the fingers can learn them.
-    const listed = !many ? labels : typed ? matches(likeliest, search.value) : likeliest;
-    const quick = shares.size && !labels.some(startsWithDigit) ? DIGITS.slice(0, LIKELY) : [];
-    const keys = !many ? keysFor(labels) : typed ? ["Enter"] : quick;
+    const typed = search.value.trim().replace(/\s+/g, " ");
+    const all = [...new Set([...labels, ...added()])];
+    const likeliest = all.toSorted((a, b) => (shares.get(b) ?? 0) - (shares.get(a) ?? 0));
+    const numbers = numbered && shares.size ? DIGITS.slice(0, LIKELY) : [];
+    if (!typed) {
+      // A few labels keep their places and keys from item to item, so that the fingers can learn them.
+      const keys = many ? numbers : keysFor(labels).slice(0, labels.length);
+      return show(many ? likeliest : all, keys, numbers.length ? "Type a label or its number, and press Enter." : "");
+    }
+    const named = all.some((label) => isNameOf(label, typed));
+    const byNumber = !named && numbers.includes(typed) ? [likeliest[typed - 1]] : [];
+    const found = [...new Set([...byNumber, ...matches(likeliest, typed)])];
+    const near = found.length ? [] : nearMatches(likeliest, typed);
+    if (found.length) show(found, ["Enter"], "", "click");
+    else if (near.length) show(near, [], "No label matches. Did you mean this? Enter selects it, and Enter again saves it.", "focus");
+    else show([], [], "No label matches. To add it as a new one, press ↓ and Enter.");
+    if (!named && !byNumber.length) list.append(choice(typed, null, `Add “${typed}” as a new label`));
+  }
+  function show(listed, keys, remark, enter) {
     list.replaceChildren(...listed.slice(0, MOST_LISTED).map((label, at) => choice(label, keys[at])));
     list.scrollTop = 0;
-    note.textContent = !listed.length ? "No label matches." : listed.length > MOST_LISTED ? "Type to find the others." : "";
+    note.textContent = listed.length > MOST_LISTED ? `${remark} Type to find the others.` : remark;
+    onEnter = enter;
   }
   function onsubmit(event) {
     event.preventDefault();
-    if (search.value.trim()) list.firstChild?.click();
+    if (onEnter) list.firstChild[onEnter]();
   }
   function onkeydown(event) {
     const stops = [search, ...list.children];
@@ -75,15 +91,15 @@ export function labelPicker({ labels }, answer) {
   }
 
   return {
-    nodes: [el("h2", {}, "Which label is true?"), el("form", { onsubmit, onkeydown }, many && search, list, note)],
+    nodes: [el("h2", {}, "Which label is true?"), el("form", { onsubmit, onkeydown }, many ? [search, list] : [list, search], note)],
+    field: search,
+    tappable: true,
     show({ result }) {
       shares = new Map(Object.entries(result?.probabilities ?? {}));
       set = new Set(result?.prediction_set);
-      search.value = "";
       draw();
-      // A phone's keyboard would cover the likely labels.
-      if (many && matchMedia("(hover: hover)").matches) search.focus({ preventScroll: true });
     },
-    buttonFor: (key) => [...list.children].find((button) => button.ariaKeyShortcuts === key.toLowerCase()),
+    // Among many labels every character is typed into the field: “401k” must not press 4.
+    buttonFor: (key) => !many && [...list.children].find((button) => button.ariaKeyShortcuts === key.toLowerCase()),
   };
 }

@@ -5,6 +5,7 @@ import { number, numbersBetween, withUnit } from "../format.js";
 import { field } from "../input/field.js";
 import { fileChooser, toBase64 } from "../input/files.js";
 import { numberInput } from "../input/numbers.js";
+import { keyCap } from "./labels.js";
 
 function guess({ task }, target, { prediction, interval }) {
   const own = (value) => (task === "regression" ? value : value[target.name]);
@@ -32,28 +33,28 @@ export function numberForm(model, answer) {
     const at = fields.findIndex(({ control }) => control === document.activeElement);
     const next = fields[values.indexOf(undefined)] ?? fields.find((_, place) => at >= 0 && place > at && values[place] === null);
     if (next || values.every((value) => value === null)) return (next ?? fields[0]).control.focus();
-    answer(several ? Object.fromEntries(fields.map(({ name }, place) => [name, values[place]])) : values[0]);
+    answer({ truth: several ? Object.fromEntries(fields.map(({ name }, place) => [name, values[place]])) : values[0] }, true);
+    fields[0].control.focus();
   }
   const form = el(
     "form",
     { novalidate: true, onsubmit },
     fields.map(({ node }) => node),
     several && hint("Leave empty what you do not know."),
-    el("button", { class: "primary" }, el("kbd", { "aria-hidden": "true" }, "↵"), "Save"),
+    el("button", { class: "primary" }, keyCap("Enter"), "Save"),
   );
   return {
     nodes: [el("h2", {}, several ? "What are the true values?" : "What is the true value?"), form],
+    field: fields[0].control,
     show(item) {
       result = item.result;
-      form.reset();
       fields.forEach(({ peek }) => peek());
-      fields[0].control.focus({ preventScroll: true });
     },
   };
 }
 
 export function mapPicker(model, answer) {
-  const take = async (file) => answer({ image: await toBase64(file) });
+  const take = async (file) => answer({ truth: { image: await toBase64(file) } });
   const said = hint();
   return {
     nodes: [

@@ -3,7 +3,7 @@
 import { byId, el, hint } from "../dom.js";
 import { exact, labels, number, withUnit } from "../format.js";
 
-export const QUEUES = { audit: "Audit", ambiguous: "Ambiguous", unfamiliar: "Unfamiliar" };
+export const QUEUES = { doubtful: "Doubtful", audit: "Audit", ambiguous: "Ambiguous", unfamiliar: "Unfamiliar" };
 
 const VERDICTS = { accept: "was sure", ambiguous: "was not sure", unfamiliar: "found the input unfamiliar" };
 
@@ -32,9 +32,9 @@ export function showCounts(counts, { model: { name: model }, queue }) {
   byId("models").scrollLeft = (byId("models").querySelector("[aria-current]")?.offsetLeft ?? 0) - 60;
   byId("queues").replaceChildren(
     link({ model }, !queue, "All", whole(total(counts[model]))),
-    ...Object.entries(QUEUES).map(([name, title]) =>
-      link({ model, queue: name }, name === queue, title, whole(counts[model]?.[name] ?? 0)),
-    ),
+    ...Object.entries(QUEUES)
+      .filter(([name]) => name !== "doubtful" || name === queue || counts[model]?.doubtful)
+      .map(([name, title]) => link({ model, queue: name }, name === queue, title, whole(counts[model]?.[name] ?? 0))),
   );
 }
 
@@ -51,21 +51,29 @@ export function showEmpty({ item, waiting, queue, skipped }, unskip) {
 
 /** A truth or a prediction. */
 function inWords({ task, targets }, value, format) {
-  if (task === "classification") return labels([value]);
+  if (typeof value === "string") return labels([value]);
+  if (task === "judge") return "“wrong”";
   if (task === "depth") return `a depth map of ${value.shape[1]} × ${value.shape[0]}`;
   if (task === "regression") return withUnit(format(value), targets[0].unit);
   const known = targets.filter(({ name }) => value[name] != null);
   return known.map(({ name, unit }) => `${name} ${withUnit(format(value[name]), unit)}`).join("; ");
 }
 
-export function showLast({ model, steps }) {
-  const { answer } = steps.at(-1) ?? {};
+export const truthInWords = (model, { truth, foreign }) => (foreign ? "foreign input" : inWords(model, truth, exact));
+
+export function showLast({ model, steps, last }) {
   byId("undo").disabled = !steps.length;
-  if (!answer) return byId("last").replaceChildren(steps.length ? "Skipped." : "");
+  byId("last").replaceChildren(...(last ? lastStep(model, last) : []));
+}
+
+function lastStep(model, { answer, undone }) {
+  if (!answer) return [undone ? "The skipped item is back." : "Skipped."];
+  if (undone) return [el("b", {}, "Undone."), ` Your answer, ${truthInWords(model, answer)}, is withdrawn.`];
   const { foreign, truth, result } = answer;
+  if (model.task === "judge") {
+    const saved = foreign ? "as foreign" : typeof truth !== "string" ? "as wrong" : truth === result.prediction ? "as right" : labels([truth]);
+    return [el("b", {}, `Saved ${saved}.`), ` The judge ${VERDICTS[result.verdict]}.`];
+  }
   const said = model.task === "depth" ? "" : `said ${inWords(model, result.prediction, (value) => number(value, 4))}, and `;
-  byId("last").replaceChildren(
-    el("b", {}, foreign ? "Saved as foreign." : `Saved ${inWords(model, truth, exact)}.`),
-    ` The model ${said}${VERDICTS[result.verdict]}.`,
-  );
+  return [el("b", {}, foreign ? "Saved as foreign." : `Saved ${truthInWords(model, answer)}.`), ` The model ${said}${VERDICTS[result.verdict]}.`];
 }

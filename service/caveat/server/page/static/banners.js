@@ -1,4 +1,4 @@
-// What either page says besides its content: a notice, a wait, a failure, and the call for the API key.
+// What each page says besides its content: a notice, a wait, a failure, and the call for the API key.
 
 import { hasKey, useKey } from "./api.js";
 import { byId, el, hint } from "./dom.js";
@@ -22,7 +22,7 @@ export const clearError = () => byId("error").replaceChildren();
 /** `retry` is offered where it may help, and runs once a key has been given. */
 export function showError(title, error, retry) {
   clearError();
-  if (error.status === 401) askForKey(retry);
+  if (error.status === 401 || (error.status === 403 && hasKey())) askForKey(retry);
   // To be asked for the key at first is no error.
   if (error.status === 401 && !hasKey()) return;
   byId("error").append(el("p", { class: "sentence" }, el("b", {}, `${title}. `), error.message));
