@@ -32,9 +32,11 @@ def asked(share: float) -> str:
 
 FIGURES: dict[str, tuple[str, Callable[[Any], str]]] = {
     "examples": ("examples", "{:,}".format),
+    "answers_right": ("answers that were right", percent),
     "accuracy": ("accuracy", percent),
     "baseline_accuracy": ("accuracy of the commonest label", percent),
     "auc": ("AUC", "{:.3f}".format),
+    "stated_auc": ("AUC of the stated confidence alone", "{:.3f}".format),
     "mean_cost": ("mean cost", "{:.3f}".format),
     "surest_half_accuracy": ("accuracy of the surest half", percent),
     "delta1": ("δ1 (within 25% of the truth)", "{:.3f}".format),
@@ -92,13 +94,30 @@ def figure_rows(metrics: dict[str, Any], targets: Sequence[Target], worst: int =
     return rows
 
 
-def accepted_rows(metrics: dict[str, Any]) -> list[tuple[str, str, str]]:
-    """With a heading. Empty for a model that cannot make the third promise."""
+_AT_A_LEVEL: dict[str, tuple[str, Callable[[Any], str]]] = {
+    "share": ("accepted", percent),
+    "error": ("of those wrong", percent),
+    "stated_share": ("by the stated confidence alone", percent),
+    "more_labels": ("more labels needed", lambda count: f"about {count:,}" if count else "out of reach"),
+}
+
+
+def accepted_rows(metrics: dict[str, Any]) -> list[tuple[str, ...]]:
+    """With a heading. Empty for a model that cannot limit its error."""
+    levels = metrics.get("accepted", {})
+    shown = {
+        name: own
+        for name, own in _AT_A_LEVEL.items()
+        if name == "error" or any(name in found for found in levels.values())
+    }
     rows = [
-        (asked(float(level)), percent(found["share"]), percent(found["error"]) if "error" in found else "-")
-        for level, found in metrics.get("accepted", {}).items()
+        (
+            asked(float(level)),
+            *(written(found[name]) if name in found else "-" for name, (_, written) in shown.items()),
+        )
+        for level, found in levels.items()
     ]
-    return rows and [("max_error", "accepted", "of those wrong"), *rows]
+    return rows and [("max_error", *(title for title, _ in shown.values())), *rows]
 
 
 def label_rows(metrics: dict[str, Any]) -> list[tuple[str, ...]]:
@@ -131,6 +150,10 @@ def automation(manifest: Manifest, metrics: dict[str, Any]) -> list[str]:
         reading = "What can be accepted with no person, if at most `max_error` of it may be wrong."
         if "tolerance" in metrics:
             reading += f" {wrong_when(manifest)} more than {metrics['tolerance']}."
+        if any(found.get("more_labels", 0) is None for found in metrics["accepted"].values()):
+            reading += (
+                " A level is out of reach where even the surest answers are wrong more often than that."
+            )
         return [*labels, page([reading], accepted)]
     if len(manifest.targets) == 1 and not manifest.calibration.scores_only:
         return [

@@ -13,6 +13,7 @@ from caveat.bundle.format_1 import upgraded_arrays
 from caveat.bundle.manifest import Manifest, OodPart
 from caveat.heads.amounts import Amounts
 from caveat.heads.forecast import Forecast, Labels, Numbers, Pixels
+from caveat.heads.judged import Judged
 
 
 @dataclass(frozen=True)
@@ -57,7 +58,16 @@ def _answers(named: dict[str, Array], manifest: Manifest) -> LabelledAnswers:
     ood_scores = checked_numbers(named, "ood_scores", None, gaps=True)
     count, targets = len(ood_scores), len(manifest.targets)
     forecast: Forecast
-    if manifest.labels:
+    if manifest.judges:
+        codes = len(manifest.labels) + 1
+        truths = checked_positions(named, "truths", count, codes + 1, "a label")
+        forecast = Judged(
+            checked_positions(named, "prediction", count, codes, "a label"),
+            *(checked_numbers(named, name, count) for name in ("doubts", "stated_doubts")),
+        )
+        if not ((forecast.doubts > 0) & (forecast.doubts < 1)).all():
+            raise ValueError('"doubts" must lie between 0 and 1')
+    elif manifest.labels:
         truths = checked_positions(named, "truths", count, len(manifest.labels), "a label")
         forecast = Labels(checked_numbers(named, "probabilities", count, len(manifest.labels)))
         if not ((forecast.probabilities >= 0) & (forecast.probabilities <= 1)).all():

@@ -9,7 +9,7 @@ from caveat.heads.amounts import UNLIMITED
 
 FORMAT_VERSION = 3
 
-TaskName = Literal["classification", "regression", "multi_regression", "depth"]
+TaskName = Literal["classification", "regression", "multi_regression", "depth", "judge"]
 Coverage = Literal["per-class", "overall"]
 Share = Annotated[float, Field(gt=0, lt=1)]
 Angle = Annotated[float, Field(ge=1e-3, le=179.999)]
@@ -99,14 +99,21 @@ class ModelSpec(Frozen):
     def has_maps(self) -> bool:
         return self.task == "depth"
 
+    @property
+    def judges(self) -> bool:
+        """Whether the answers are another model's."""
+        return self.task == "judge"
+
     @model_validator(mode="after")
     def _outputs_suit_task(self) -> Self:
         labels, targets = len(self.labels), len(self.targets)
+        answers = [feature.type for feature in self.input.features].count("answer")
         fits, needs = {
             "classification": (labels >= 2 and not targets, "two or more labels and no target"),
             "regression": (targets == 1 and not labels, "one target and no labels"),
             "multi_regression": (targets >= 2 and not labels, "two or more targets and no labels"),
             "depth": (targets == 1 and not labels and self.input.kind == "image", "an image and one target"),
+            "judge": (answers == 1 and not targets, "one answer among its features, and no target"),
         }[self.task]
         if not fits:
             raise ValueError(f"a {self.task} model needs {needs}")
@@ -195,7 +202,7 @@ class Manifest(ModelSpec):
     @model_validator(mode="after")
     def _calibration_suits_task(self) -> Self:
         labelled = self.task == "classification"
-        if labelled != (self.calibration.score == "one-minus-probability"):
+        if (labelled or self.judges) != (self.calibration.score == "one-minus-probability"):
             raise ValueError(f'a {self.task} model cannot use the score "{self.calibration.score}"')
         if self.calibration.coverage == "per-class" and not labelled:
             raise ValueError("only a classifier can have per-class coverage")

@@ -87,6 +87,7 @@ class AnswerFeature(_Feature):
     type: Literal["answer"] = "answer"
     categories: tuple[str, ...] = Field((), description="The answers that the judge tells apart")
     open: bool = Field(False, description="Whether training saw other answers; if not, another is unfamiliar")
+    graded: bool = Field(False, description="Whether a table's truth says yes or no, and not the true answer")
 
 
 class ConfidenceFeature(_Feature):

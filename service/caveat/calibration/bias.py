@@ -10,12 +10,12 @@ from caveat.arrays import Floats, Integers
 from caveat.bundle.answers import LabelledAnswers
 from caveat.bundle.manifest import Target
 from caveat.heads.amounts import UNLIMITED, Amounts
-from caveat.heads.forecast import Labels, Pixels
+from caveat.heads.forecast import Numbers, Pixels
 
 
 def errors_of(answers: LabelledAnswers) -> Floats:
     """(N, T): each truth less its prediction, or NaN. A photo's is its median, and a classifier has none."""
-    if isinstance(answers.forecast, Labels):
+    if not isinstance(answers.forecast, Numbers):
         return np.zeros((len(answers), 0))
     errors: Floats = answers.truths - answers.forecast.prediction
     return (
@@ -54,7 +54,7 @@ def corrected(answers: LabelledAnswers, shifts: Floats) -> LabelledAnswers:
     """With (N, T) `shifts` added to the predictions."""
     return (
         answers
-        if isinstance(answers.forecast, Labels)
+        if not isinstance(answers.forecast, Numbers)
         else replace(answers, forecast=answers.forecast.shifted(shifts))
     )
 

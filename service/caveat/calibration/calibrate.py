@@ -8,7 +8,7 @@ from caveat.engine.network import Network
 from caveat.errors import CaveatError
 from caveat.evaluation.observe import labelled_answers, observe
 from caveat.heads.amounts import Amounts
-from caveat.heads.forecast import Labels, Pixels
+from caveat.heads.forecast import Labels, Numbers, Pixels
 from caveat.ood.score import OodScore
 
 # Photos differ far more than samples of one photo do, so more pixels would only make the bundle larger.
@@ -34,7 +34,7 @@ def calibration(
     by_width = "error-over-reach" if isinstance(answers.forecast, Amounts) else "error-over-student-scale"
     spec = CalibrationSpec(
         examples=int(answers.complete.sum()),
-        score="one-minus-probability" if labelled else by_width,
+        score=by_width if isinstance(answers.forecast, Numbers) else "one-minus-probability",
         coverage=coverage if labelled else "overall",
         ood_parts=ood_score.parts,
         ood_ranking="stratified",

@@ -47,8 +47,9 @@ def finish(
     familiar_examples: int = 10_000,
     files: dict[str, bytes] | None = None,
     familiar: Examples | None = None,
+    candidates: Sequence[dict[str, JsonValue]] = (),
 ) -> Bundle:
-    """`test` is the job's own test data.
+    """`test` is the job's own test data. The most familiar of `candidates` becomes the bundle's example.
 
     The OOD distances are fitted on `familiar`, or else on at most `familiar_examples` of those that trained.
     """
@@ -58,7 +59,9 @@ def finish(
     answers = calibration_answers(network, ood_score, examples.take(split.calibration))
     bundle = calibrated_bundle(job, spec, graph, ood_score, answers, examples.take(split.calibration), files)
     return measure_and_publish(
-        job, bundle, partial(assess, examples=examples.take(split.held_out) if test is None else test)
+        job,
+        with_example(bundle, candidates),
+        partial(assess, examples=examples.take(split.held_out) if test is None else test),
     )
 
 

@@ -113,7 +113,7 @@ def fit_distances(network: Network, recipes: Sequence[PartRecipe], train: Exampl
     for _, _, seen in observe(network, train, "fitting the OOD score"):
         for source, chunks in found.items():
             chunks.append(seen.tensors[source])
-    labelled = network.task.spec.labels
+    labelled = network.task.spec.labels and not network.task.spec.judges
     classes = np.unique(list(train.truths), return_inverse=True)[1] if labelled else np.zeros(len(train), int)
 
     parts, arrays = [], {}

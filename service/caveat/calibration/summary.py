@@ -27,12 +27,16 @@ def summary(done: Recalibration) -> str:
         else f"The figures after are cross-validated in {FOLDS} folds: each example was answered by a calibration "
         "that had not seen it."
     )
+    covering = (
+        f"a coverage of {asked(defaults.confidence)} and "
+        if "coverage" in done.bundle.metrics
+        else "the `max_error` and "
+    )
     said = [
         *_corrections(done),
         *pooling(done.bundle.manifest),
         *(f'The column "{name}" now also knows {_named(new)}.' for name, new in done.categories.items()),
-        f"The promises are a coverage of {asked(defaults.confidence)} and at most "
-        f"{asked(defaults.false_alarm_rate)} false alarms. {method}",
+        f"The promises are {covering}at most {asked(defaults.false_alarm_rate)} false alarms. {method}",
     ]
     # With many classes the two would each list their own lowest, so those are left to `caveat evaluate`.
     before, after = (

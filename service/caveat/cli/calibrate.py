@@ -63,7 +63,7 @@ def calibrate(
     old = read_bundle(folder)
     old = replace(old, manifest=remembering(old.manifest, options.reading))
     manifest = old.manifest
-    if coverage and not manifest.labels:
+    if coverage and (manifest.judges or not manifest.labels):
         raise CaveatError(f"--coverage has no meaning for a {manifest.task} model, which has no classes")
     defaults = Defaults(**dict(manifest.defaults) | asked)
     limits_for(manifest.task, manifest.labels, read_options(dict(defaults)))

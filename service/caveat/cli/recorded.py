@@ -13,6 +13,7 @@ from caveat.datasets.load import DataOptions
 from caveat.engine.predictor import Predictor
 from caveat.errors import CaveatError
 from caveat.progress import say, warn
+from caveat.truths import truths_of
 
 if TYPE_CHECKING:
     from caveat.record.examples import Recorded
@@ -52,7 +53,7 @@ def recorded_examples(
         say(note)
     labels = set(readings[0].examples.truths if judged[0][1].manifest.labels else ())
     for folder, predictor in judged:
-        if unknown := labels - set(predictor.manifest.labels):
+        if unknown := set(filter(truths_of(predictor.manifest).is_new, labels)):
             raise CaveatError(f'{folder} does not know the label "{min(unknown)}", which the record holds')
     shared = set.intersection(*({answer.id for answer in found.answers} for found in readings))
     if not shared:

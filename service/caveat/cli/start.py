@@ -36,14 +36,16 @@ _KEPT = {
 _NOT_KEPT = {"outliers": "--outliers", "group": "--group", "teacher": "--teacher"}
 
 
-def start_option() -> Callable[[Command], Command]:
+def start_option(
+    meaning: str = "Keep this bundle's columns and options, and start from its weights.",
+) -> Callable[[Command], Command]:
     return click.option(
         "--from",
         "start",
         metavar="BUNDLE",
         is_eager=True,
         callback=_inherit,
-        help="Keep this bundle's columns and options, and start from its weights.",
+        help=meaning,
     )
 
 
@@ -110,9 +112,13 @@ def _settings(manifest: Manifest) -> dict[str, Any]:
         settings["by"] = by.feature
     if manifest.labels:
         settings["coverage"] = manifest.calibration.coverage
+    graded = any(feature.type == "answer" and feature.graded for feature in manifest.input.features)
     # A command takes only those of these that it has.
     settings["task"] = "classification" if manifest.labels else "regression"
-    settings |= {"target": manifest.label_column, "targets": list(truths_of(manifest).columns)}
+    settings |= {
+        "right" if graded else "target": manifest.label_column,
+        "targets": list(truths_of(manifest).columns),
+    }
     if any(target.unit for target in manifest.targets):
         settings["units"] = [target.unit or "" for target in manifest.targets]
     return settings | kind_of(manifest.input).train_flags()

@@ -7,6 +7,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+from caveat.datasets.tables.judged import JudgedTable
 from caveat.datasets.tables.texts import TextTable
 from caveat.datasets.tables.training import TrainingTable
 from caveat.files import Reading
@@ -29,6 +30,12 @@ def train_text(job: Job, table: TextTable, reading: Reading, **options: Any) -> 
     from caveat_training.recipes import text
 
     text.train_text(job, table, text.TextOptions(**options), reading)
+
+
+def train_judge(job: Job, table: JudgedTable, reading: Reading, **options: Any) -> None:
+    from caveat_training.recipes import judge
+
+    judge.train_judge(job, table, reading, **options)
 
 
 def train_images(job: Job, data: Path, **options: Any) -> None:

@@ -75,7 +75,7 @@ class Network:
                 always_ood |= ~finite.reshape(len(batch), -1).all(axis=1)
                 output = np.where(finite, output, 0)
             tensors[name] = output
-        opinion = self.task.opinion_of(tensors[self.raw], batch.sizes)
+        opinion = self.task.opinion_for(tensors[self.raw], batch)
         always_ood |= self.task.out_of_reach(opinion)
         unseen = np.zeros(len(batch))
         for at, values in compress(enumerate(batch.unseen_values), batch.unseen_values):

@@ -10,7 +10,7 @@ from caveat.arrays import Flags
 from caveat.bundle import Bundle
 from caveat.bundle.schema import TableInput
 from caveat.engine.network import Network, Observation
-from caveat.engine.runtime import INPUT, Device, Runner
+from caveat.engine.runtime import Device, Runner
 from caveat.errors import BundleError, InputError, LimitError
 from caveat.inputs import MAX_PIXELS, Batch
 from caveat.inputs.columns import Segmenter
@@ -116,7 +116,7 @@ class Predictor:
         for result, at in zip(results, segments.tolist(), strict=True) if self._segment_names else ():
             result.segment = self._segment_names[at]
         if self._reasons and (flagged := [at for at, result in enumerate(results) if result.ood]):
-            found = self._reasons(seen.tensors[INPUT][flagged], [batch.unseen_values[at] for at in flagged])
+            found = self._reasons(seen, flagged, batch)
             for at, reasons in zip(flagged, found, strict=True):
                 results[at].reasons = reasons
         for result in compress(results, batch.truncated):

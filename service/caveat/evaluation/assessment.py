@@ -104,9 +104,9 @@ class Assessment:
                 figures[f"{name}_by_segment"] = {
                     value: promise.shown(1 - check.found.value) for value, check in values.items()
                 }
-        for name, column in (
-            {"coverage": "covered", "false_alarms": "flagged"}.items() if self.periods else ()
-        ):
+        for name, column in {"coverage": "covered", "false_alarms": "flagged"}.items():
+            if not self.periods or name not in figures:
+                continue
             figures[f"{name}_by_period"] = {
                 period: np.nanmean(self.columns[column][rows]) for period, rows in self.periods.items()
             }

@@ -83,7 +83,7 @@ def summary(
         (name, number(d.first), number(d.second), f"{number(d.low, 2)} to {number(d.high, 2)}")
         for name, d in found.items()
     ]
-    for key in ("coverage", "false_alarms"):
+    for key in [key for key in ("coverage", "false_alarms") if key in assessments[0].metrics]:
         rows.append(
             (
                 wording.FIGURES[key][0],

@@ -14,8 +14,6 @@ from caveat.tasks.figures.base import Evaluated
 from caveat.tasks.fitting import OptionFitter
 from caveat.tasks.options import Options
 
-_USUAL_LEVELS = (0.01, 0.02, 0.05, 0.1)
-
 
 class Evaluator:
     """`asked` are options that have been read already. What the calibration cannot support is not refused."""
@@ -26,11 +24,11 @@ class Evaluator:
         self.promises, self.figures = fitter.promises, task_for(fitter.manifest).figures
         self.given = fitter.defaults | dict(asked or {})
         self.options = fitter.fit(self.given)
-        own = self.options.max_error if isinstance(self.options.max_error, float) else _USUAL_LEVELS[-1]
+        own = [self.options.max_error] if isinstance(self.options.max_error, float) else []
         possible = levels and self.options.limits.rule and not fitter.manifest.calibration.scores_only
         self.levels = {
             level: fitter.fit(self.given | {"max_error": level})
-            for level in sorted({*_USUAL_LEVELS, own})
+            for level in sorted({*self.figures.levels, *own})
             if possible
         }
         """The options at each `max_error` that is tried."""
@@ -75,7 +73,9 @@ class Evaluator:
             accepted = {"share": len(wrong) / found.answers.complete.sum()} | (
                 {"error": wrong.mean()} if len(wrong) else {}
             )
-            figures.setdefault("accepted", {})[f"{level:g}"] = accepted
+            figures.setdefault("accepted", {})[f"{level:g}"] = accepted | self.figures.at_level(
+                level, self.promises.answers, found
+            )
         return figures
 
 

@@ -7,6 +7,7 @@ from typing import Self, TypeAlias
 import numpy as np
 
 from caveat.arrays import Array, Flags, Floats, Integers
+from caveat.heads.judged import Judged
 from caveat.heads.regions import Intervals, PixelIntervals, Sets
 from caveat.heads.rows import Rows
 
@@ -27,6 +28,9 @@ class Labels(Rows):
     def scores(self, truths: Array) -> Floats:
         """The conformal scores, (N,). A truth is covered where its score is within the threshold."""
         return 1 - self.probabilities[np.arange(len(truths)), truths]
+
+    def probability_of(self, label: int) -> Floats:
+        return self.probabilities[:, label]
 
     def near_ties(self) -> Flags:
         """(N, K): the labels that are at least half as likely as the likeliest."""
@@ -127,4 +131,4 @@ class Pixels(Numbers):
         return lower, upper
 
 
-Forecast: TypeAlias = Labels | Numbers
+Forecast: TypeAlias = Labels | Numbers | Judged

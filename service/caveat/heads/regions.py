@@ -42,7 +42,21 @@ class PixelIntervals(Intervals):
         return mean_over_readings(self._inside(truths), truths)
 
 
-Region: TypeAlias = Sets | Intervals
+@dataclass
+class NoRegion(Rows):
+    """A judge does not say where the truth lies, so it has no coverage."""
+
+    unknown: Floats
+
+    @classmethod
+    def like(cls, answers: Array) -> "NoRegion":
+        return cls(np.full(len(answers), np.nan))
+
+    def hold(self, truths: Array) -> Floats:
+        return self.unknown
+
+
+Region: TypeAlias = Sets | Intervals | NoRegion
 
 
 def mean_over_readings(values: Array, truths: Array) -> Floats:

@@ -14,6 +14,8 @@ from caveat.inputs.cells import LONGEST_VALUE, CellError, is_missing, read_lone_
 
 PLACE, REFUSAL, LENGTH, DIGITS, IN_TEXT = range(5)
 """An answer's columns. Its place among the feature's categories counts from 1, and is 0 for any other answer."""
+RIGHT, WRONG = "(right)", "(wrong)"
+"""In place of a true answer that is not known: only whether the given one was right."""
 _WRAPPING = " \"'`*“”‘’«»"
 _REFUSAL = re.compile(
     r"(i am |i'm )?(sorry|afraid|unable|not (sure|able))\b|as an? (ai|language model)\b|unknown$|no answer$"
@@ -34,6 +36,10 @@ def answer_key(text: str) -> str:
     """
     plain = category_key(unicodedata.normalize("NFKC", text).replace("_", " ").replace("’", "'"))
     return whole_form(plain.lstrip(_WRAPPING).rstrip(_WRAPPING + ".,;:!")) or plain
+
+
+def is_right(answer: str | None, truth: str) -> bool:
+    return truth == RIGHT or (truth != WRONG and answer_key(answer or "") == answer_key(truth))
 
 
 def is_refusal(key: str) -> bool:

@@ -42,6 +42,8 @@ class InputKind(ABC, Generic[Schema]):
         }
         """The keys of an input in a request, each with its type."""
         self.text_fields = [name for name, own in self.fields.items() if own == "text"]
+        self.reads = frozenset([self.name, *["text"] * bool(self.text_fields)])
+        """The kinds of input that decide a result's fields. A row with texts is of two."""
 
     @abstractmethod
     def example(self) -> dict[str, Any]:

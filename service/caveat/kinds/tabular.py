@@ -140,7 +140,9 @@ class Tabular(InputKind[Schema]):
     def exporter(self, path: Path, truths: Truths | None, tally: Counter[str]) -> Iterator[Export]:
         """No column but the model's own, since `train` would take any other for a feature."""
         with row_writer(path, self.columns | (truths.columns if truths else {}), tally) as write:
-            yield lambda _, given, truth: write([*given.values(), *(truths.cells(truth) if truths else ())])
+            yield lambda _, given, truth: write(
+                [*given.values(), *(truths.cells(truths.beside(truth, given)) if truths else ())]
+            )
 
 
 def _truths(table: Table, rows: list[Row], truths: Truths, options: DataOptions) -> dict[int, Any]:

@@ -1,17 +1,17 @@
 """Why a row is unfamiliar. A reason names features and the range seen in training, and never a training row."""
 
 import math
-from collections.abc import Sequence
 from itertools import compress
 
 import numpy as np
 
 from caveat.arrays import Flags, Floats
 from caveat.bundle.schema import Feature, TableInput
-from caveat.inputs.batch import UnseenValue
+from caveat.inputs.batch import INPUT, Batch, UnseenValue
 from caveat.inputs.columns import feature_columns
 from caveat.inputs.features import FURTHEST
-from caveat.ood.score import OodScore
+from caveat.inputs.text_rows import embedding_output
+from caveat.ood.score import OodInputs, OodScore
 from caveat.tasks.results import Reason
 
 _BELOW, _ABOVE, _MISSING, _COMBINATION = range(1, 5)
@@ -27,7 +27,7 @@ _UNSEEN = {
 
 
 class Reasons:
-    """Names the values that are out of range, then those never seen, then those that suit no training row."""
+    """Names the values that are out of range, then those never seen, those that suit no training row, and odd texts."""
 
     def __init__(self, schema: TableInput, score: OodScore) -> None:
         self._features, self._columns = schema.features, feature_columns(schema)
@@ -57,9 +57,18 @@ class Reasons:
         self._gap_columns = np.array([columns.stop - 1 for columns in self._columns])
         self._has_gaps = np.array([bool(feature.missing) for feature in self._features])
         self._worded = np.array([_every_reason(feature) for feature in self._features], object)
+        self._score, sources = score, [part.source for part in score.parts]
+        self._texts = {
+            sources.index(embedding_output(at)): Reason(
+                text.name, "unfamiliar_text", "unlike the texts seen in training"
+            )
+            for at, text in enumerate(schema.texts)
+            if embedding_output(at) in sources
+        }
 
-    def __call__(self, rows: Floats, unseen: Sequence[Sequence[UnseenValue]]) -> list[list[Reason]]:
-        """For encoded rows, each with its values that training never saw."""
+    def __call__(self, seen: OodInputs, flagged: list[int], batch: Batch) -> list[list[Reason]]:
+        """For each of the batch's `flagged` rows."""
+        rows, unseen = seen.tensors[INPUT][flagged], [batch.unseen_values[at] for at in flagged]
         rows = rows.clip(-FURTHEST, FURTHEST).astype(np.float32, copy=False) * self._counts
         firsts = rows[:, self._starts]
         beyond = np.maximum(self._lowest - firsts, firsts - self._highest).clip(0) * self._counted
@@ -67,11 +76,13 @@ class Reasons:
         for at, values in compress(enumerate(unseen), unseen):
             never_seen[at, [self._places[value.feature] for value in values]] = True
 
+        named = (beyond > 0) | never_seen
+        texts = self._odd_texts(seen, flagged, named.any(axis=1))
         if self._released:
             weights, odd = self._by_nearest_row(rows)
             odd &= ~never_seen.any(axis=1, keepdims=True)
         else:
-            weights = self._by_leaving_out(rows, (beyond > 0) | never_seen)
+            weights = self._by_leaving_out(rows, named, named.any(axis=1) | texts.any(axis=1))
             weights, odd = np.where(beyond > 0, _MOST_IN_COMBINATION + beyond, weights), weights > 0
         kinds = odd * np.where(self._has_gaps & (rows[:, self._gap_columns] != 0), _MISSING, _COMBINATION)
         kinds[firsts < self._lowest] = _BELOW
@@ -88,9 +99,33 @@ class Reasons:
         for at, values in compress(enumerate(unseen), unseen):
             place = 0 if self._released else np.count_nonzero(beyond[at] * ~never_seen[at])
             found[at][place:place] = [Reason(value.feature, value.kind, _unseen(value)) for value in values]
-        return found
+        return (
+            [
+                [*own, *compress(self._texts.values(), odd)]
+                for own, odd in zip(found, texts.tolist(), strict=True)
+            ]
+            if self._texts
+            else found
+        )
 
-    def _by_leaving_out(self, rows: Floats, named: Flags) -> Floats:
+    def _odd_texts(self, seen: OodInputs, flagged: list[int], explained: Flags) -> Flags:
+        """(N, texts): those that are unusual by themselves, or the most unusual part of a row with no other cause."""
+        if not self._texts:
+            return np.zeros((len(flagged), 0), bool)
+        tensors = {name: tensor[flagged] for name, tensor in seen.tensors.items()}
+        values = self._score.values(OodInputs(tensors, seen.vacuity[flagged], seen.always_ood, seen.unseen))
+        spreads = np.array(
+            [(own - part.centre) / part.spread for own, part in zip(values, self._score.parts, strict=True)]
+        ).T
+        odd: Flags = (spreads > _USUAL) | (
+            (spreads == spreads.max(axis=1, keepdims=True)) & ~explained[:, None]
+        )
+        # With no column that counts, only a text can be the cause.
+        own = spreads[:, list(self._texts)]
+        alone = (own == own.max(axis=1, keepdims=True)) & ~explained[:, None] & (not self._counted.any())
+        return odd[:, list(self._texts)] | alone
+
+    def _by_leaving_out(self, rows: Floats, named: Flags, explained: Flags) -> Floats:
         """(N, F), highest for the first feature of a combination and 0 for a feature in none.
 
         An odd value decides which training row is nearest, so the distance to that row would blame the others. The
@@ -98,7 +133,7 @@ class Reasons:
         already `named` first, until the rest is as near as familiar rows are.
         """
         weights, left = np.zeros(named.shape), self._counted & ~named
-        going, explained = np.arange(len(rows)), named.any(axis=1)
+        going = np.arange(len(rows))
         for weight in range(_MOST_IN_COMBINATION, 0, -1):
             own = rows[going] * left[going].repeat(self._widths, axis=1)
             squares = left[going].astype(np.float32) @ self._norms - 2 * own @ self._across

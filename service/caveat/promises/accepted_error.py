@@ -19,7 +19,7 @@ _STARTS, _STEPS = 4, 50
 
 
 class AcceptedError(Promise[Floats | None]):
-    """Its thresholds are the most doubt that is accepted: (segments, 1), or with a column for each label."""
+    """Its thresholds are the most doubt that is accepted: (segments, 1), or (segments, labels + 1) by label."""
 
     name, title = "accepted_error", "accepted-error"
     finding = "{observed} of the {count} accepted answers were wrong, where at most {promised} is promised"
@@ -29,7 +29,8 @@ class AcceptedError(Promise[Floats | None]):
         """It is fitted to what the other promises leave: to cut an accepted set afterwards can raise its error."""
         if limits.max_error is None or limits.rule is None:
             return None
-        answers, left, levels = self.answers, so_far(), np.atleast_1d(limits.max_error)
+        answers, left, by_label = self.answers, so_far(), isinstance(limits.max_error, np.ndarray)
+        levels = limits.error_limits(np.arange(len(self.manifest.labels) + 1 if by_label else 1))
         doubts = limits.rule.doubts(answers.forecast, left.prediction)
         wrong = limits.rule.wrong(left.prediction, answers.truths)
         # Nobody knows whether an example with no OOD score would have been flagged.

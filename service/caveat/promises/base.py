@@ -36,7 +36,8 @@ class Limits:
     def error_limits(self, predictions: Array) -> Floats:
         """The `max_error` under which each prediction would be accepted, or NaN."""
         if isinstance(self.max_error, np.ndarray):
-            return self.max_error[predictions]
+            # A judge may be given an answer that is no label, and no limit names that.
+            return np.append(self.max_error, np.nan)[predictions]
         return np.full(len(predictions), self.max_error or np.nan)
 
 

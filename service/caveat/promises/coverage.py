@@ -9,6 +9,7 @@ from caveat.arrays import Floats
 from caveat.bundle.answers import LabelledAnswers
 from caveat.bundle.manifest import Manifest
 from caveat.heads.forecast import BANDS
+from caveat.heads.regions import NoRegion
 from caveat.promises import conformal
 from caveat.promises.base import (
     NO_PART,
@@ -56,7 +57,8 @@ class Coverage(Promise[Floats]):
     def outcomes(self, limits: Limits, decisions: Decisions, truths: TruthArrays) -> Outcomes:
         labels = np.where(truths.familiar, truths.values, NO_PART) if self.by_class else NO_PART
         misses = 1 - decisions.region.hold(truths.values)
-        return Outcomes.of(misses, ~truths.foreign, 1 - limits.confidence, True, labels)
+        promised = np.nan if isinstance(decisions.region, NoRegion) else 1 - limits.confidence
+        return Outcomes.of(misses, ~truths.foreign, promised, True, labels)
 
     def require_support(self, limits: Limits) -> None:
         if limits.confidence > self.most_confidence:

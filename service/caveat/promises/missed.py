@@ -14,7 +14,8 @@ import scipy
 
 from caveat.arrays import Flags, Floats, Integers
 from caveat.heads.forecast import Labels
-from caveat.heads.regions import Sets
+from caveat.heads.judged import Judged
+from caveat.heads.regions import NO_LABEL, Sets
 from caveat.promises.accepted_error import RISK, AcceptedError
 from caveat.promises.base import NO_PART, Answers, Decisions, Limits, Outcomes, Part, Promise, TruthArrays
 from caveat.promises.conformal import exact
@@ -22,6 +23,8 @@ from caveat.promises.conformal import exact
 SHARES = ("passed", "stopped", "missed", "to_person")
 # An input that equals a calibration example must be blocked as that is, however the graph rounded it.
 _ROUNDING = 1e-5
+# Where more of a judge's truths do not name the label, a label's own cases cannot be counted.
+_MOST_UNKNOWN = 0.02
 
 
 class Missed(Promise[Floats | None]):
@@ -69,7 +72,9 @@ class Missed(Promise[Floats | None]):
                 return fitted
 
     def apply(self, fitted: Floats | None, limits: Limits, answers: Answers, decisions: Decisions) -> None:
-        if not isinstance(forecast := answers.forecast, Labels) or not isinstance(decisions.region, Sets):
+        if isinstance(forecast := answers.forecast, Judged):
+            decisions.accepted &= _unrivalled(forecast, fitted, limits)
+        if not isinstance(forecast, Labels) or not isinstance(decisions.region, Sets):
             return
         rivals = decisions.region.members
         if fitted is None:
@@ -88,7 +93,12 @@ class Missed(Promise[Floats | None]):
             return Outcomes.of(decisions.accepted, np.zeros_like(truths.foreign), np.nan, True)
         (levels, asked), labels = self.levels(limits), truths.values
         misses = decisions.accepted & (decisions.prediction != labels)
-        return Outcomes.of(misses, ~truths.foreign, levels[labels], ~asked[labels], labels)
+        # A judge's truth may be no label, or only say that the answer was wrong. It counts in the total alone.
+        other = labels >= len(self.manifest.labels)
+        own = np.where(other, NO_LABEL, labels)
+        return Outcomes.of(
+            misses, ~truths.foreign, levels[own], ~asked[own], np.where(other, NO_PART, labels)
+        )
 
     def guards(self, limits: Limits, decisions: Decisions, part: Part) -> Flags:
         """Any answer that names another label could be a missed case."""
@@ -123,12 +133,24 @@ class Missed(Promise[Floats | None]):
         """
         if allowed < 0:
             return 0.0
-        assert isinstance(self.answers.forecast, Labels)
-        at_risk = self.answers.truths == label
+        assert isinstance(self.answers.forecast, Labels | Judged)
+        # Where a judge's truth only says that the answer was wrong, it may be a case of any label.
+        at_risk = (self.answers.truths == label) | (self.answers.truths > len(self.manifest.labels))
         if before is not None:
             at_risk &= before.accepted & (before.prediction != label)
-        ranked = np.sort(self.answers.forecast.probabilities[at_risk, label])
+        ranked = np.sort(self.answers.forecast.probability_of(label)[at_risk])
         return float(ranked[allowed]) * (1 - _ROUNDING) if allowed < len(ranked) else np.inf
+
+
+def _unrivalled(forecast: Judged, fitted: Floats | None, limits: Limits) -> Flags:
+    """A judge has no set. Where no `max_error` decides, an answer must be as likely to be right as `confidence`."""
+    passing: Flags = ~np.isnan(limits.error_limits(forecast.prediction)) | (
+        forecast.doubts <= 1 - limits.confidence
+    )
+    if fitted is not None:
+        first, second = np.argsort(fitted)[:2]
+        passing &= forecast.doubts < np.where(forecast.prediction == first, fitted[second], fitted[first])
+    return passing
 
 
 def label_shares(
@@ -139,11 +161,13 @@ def label_shares(
     Of all inputs, those that pass unreviewed as another label. Of the label's own cases, those that are stopped
     (accepted as that label), missed (accepted as another) and sent to a person.
     """
+    if not (count := len(labels)) or np.mean(truths > count) > _MOST_UNKNOWN:
+        return {}
     accepted, right = decisions.accepted, decisions.accepted & (decisions.prediction == truths)
     cases, stopped, missed = (
-        np.bincount(truths, own, len(labels)) for own in (None, right, accepted & ~right)
+        np.bincount(truths, own, count)[:count] for own in (None, right, accepted & ~right)
     )
-    passed = (accepted.sum() - np.bincount(decisions.prediction, accepted, len(labels))) / len(truths)
+    passed = (accepted.sum() - np.bincount(decisions.prediction, accepted, count)[:count]) / len(truths)
     shares = np.c_[passed, np.c_[stopped, missed, cases - stopped - missed] / cases.clip(1)[:, None]].round(6)
     return {
         labels[at]: dict(zip(SHARES, shares[at].tolist(), strict=True))

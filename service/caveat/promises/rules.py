@@ -16,9 +16,9 @@ class LabelRule:
 
     def predictions(self, forecast: Forecast) -> Array:
         """Naming a label costs Σ p·cost over the others, which is least where its own p·cost is largest."""
-        assert isinstance(forecast, Labels)
         if self.costs is None:
             return forecast.prediction
+        assert isinstance(forecast, Labels)
         saved, likeliest = forecast.probabilities * self.costs, forecast.prediction
         own = saved[np.arange(len(saved)), likeliest]
         chosen: Integers = np.where(own >= saved.max(axis=1), likeliest, saved.argmax(axis=1))

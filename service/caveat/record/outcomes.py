@@ -68,7 +68,9 @@ def _outcomes(record: Record, predictor: Predictor, answers: Sequence[Answer]) -
         region=region,
     )
     given = [None if answer.foreign else stored.as_example(answer.truth) for answer in answers]
-    truths = TruthArrays(task.truth_array(given), np.array([answer.foreign for answer in answers]))
+    truths = TruthArrays(
+        task.recorded_truths(given, results), np.array([answer.foreign for answer in answers])
+    )
     if predictor.manifest.has_maps and answers[0].version == predictor.bundle.version:
         _answer_again(get_answer(record, answers[0].id), predictor, decisions, truths)
     return predictor.promises.outcomes(limits, decisions, truths)

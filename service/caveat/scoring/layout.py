@@ -89,7 +89,7 @@ class Layout:
 
 def _fields(scorer: Scorer) -> list[tuple[FieldPath, type]]:
     """The answer comes first, and last what has a column for each label or each pair of targets."""
-    found = {part.name: part for part in parts(scorer.task, scorer.kind.name, scorer.recorded)}
+    found = {part.name: part for part in parts(scorer.task, scorer.kind.reads, scorer.recorded)}
     return [
         ((*part.path, *keys), _CELL_TYPES.get(part.kind, part.kind))
         for part in sorted(

@@ -6,6 +6,7 @@ from caveat.bundle.manifest import ModelSpec, TaskName
 from caveat.tasks.base import Task
 from caveat.tasks.classification import Classification
 from caveat.tasks.depth import Depth
+from caveat.tasks.judge import Judge
 from caveat.tasks.multi_regression import MultiRegression
 from caveat.tasks.options import MAP_FIELDS, Options
 from caveat.tasks.regression import Regression
@@ -17,6 +18,7 @@ TASKS: dict[TaskName, type[Task[Any]]] = {
     "regression": Regression,
     "multi_regression": MultiRegression,
     "depth": Depth,
+    "judge": Judge,
 }
 
 

@@ -2,18 +2,16 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import Any, ClassVar, Generic, Protocol, TypeVar
 
 import numpy as np
 
 from caveat.arrays import Array, Flags, Floats
 from caveat.bundle.manifest import ModelSpec
 from caveat.errors import InputError
-from caveat.heads.dirichlet import Dirichlet
 from caveat.heads.forecast import Forecast
-from caveat.heads.nig import NIG
-from caveat.heads.niw import NIW
 from caveat.heads.regions import Region
+from caveat.inputs.batch import Batch
 from caveat.lens import PhotoSize
 from caveat.promises.base import Decisions
 from caveat.promises.rules import NumberRule, Rule
@@ -21,7 +19,13 @@ from caveat.tasks.figures.base import Figures
 from caveat.tasks.options import Options
 from caveat.tasks.results import Result
 
-Opinion = TypeVar("Opinion", bound=Dirichlet | NIG | NIW)
+
+class HasVacuity(Protocol):
+    @property
+    def vacuity(self) -> Floats: ...
+
+
+Opinion = TypeVar("Opinion", bound=HasVacuity)
 
 
 class Task(ABC, Generic[Opinion]):
@@ -44,6 +48,9 @@ class Task(ABC, Generic[Opinion]):
         """For a task whose outputs mean something else with each photo's shape and lens."""
         return self.opinion(raw)
 
+    def opinion_for(self, raw: Floats, batch: Batch) -> Opinion:
+        return self.opinion_of(raw, batch.sizes)
+
     def out_of_reach(self, opinion: Opinion) -> Flags | bool:
         """Which inputs are unfamiliar, whatever their OOD score."""
         return False
@@ -63,6 +70,10 @@ class Task(ABC, Generic[Opinion]):
         """From those of `Examples`. None stands for a foreign input's."""
         unknown = [np.nan] * len(self.spec.targets)
         return np.array([unknown if truth is None else np.ravel(truth) for truth in truths], float)
+
+    def recorded_truths(self, truths: Sequence[Any], results: Sequence[dict[str, Any]]) -> Array:
+        """As `truth_array`, for the truths of results in their JSON form."""
+        return self.truth_array(truths)
 
     @classmethod
     def rule(cls, costs: Floats | None, tolerance: float | str | None, needed: bool) -> Rule | None:

@@ -37,9 +37,9 @@ def field_types(task: str) -> dict[str, Any]:
 
 
 @cache
-def parts(task: str, input_kind: str, recorded: bool = False) -> list[Part]:
-    """`recorded` adds those that a service with a record gives."""
-    laid_out = [f for f in fields(RESULTS[task]) if input_kind in f.metadata.get("inputs", [input_kind])]
+def parts(task: str, inputs: frozenset[str], recorded: bool = False) -> list[Part]:
+    """`inputs` are the kinds that the model reads. `recorded` adds those that a service with a record gives."""
+    laid_out = [f for f in fields(RESULTS[task]) if inputs.intersection(f.metadata.get("inputs", inputs))]
     return [
         replace(part, optional=not field.init)
         for field in laid_out

@@ -45,7 +45,7 @@ class Reason:
     """Why a row is unfamiliar."""
 
     feature: str
-    kind: Literal["out_of_range", "new_category", "missing", "combination"]
+    kind: Literal["out_of_range", "new_category", "missing", "combination", "unfamiliar_text"]
     message: str
 
     def __str__(self) -> str:
@@ -139,12 +139,24 @@ class DepthResult(_IntervalResult[Map]):
     )
 
 
-Result: TypeAlias = ClassificationResult | RegressionResult | MultiRegressionResult | DepthResult
+@dataclass(kw_only=True)
+class JudgeResult(_Result):
+    prediction: str = _means("The given answer. A label is in the judge's own spelling")
+    probability_right: float = _means("The judge's estimate. The promises do not depend on it being exact")
+    vacuity: float = _means("Near 1 where few training rows had this answer, and near 0 where many had")
+    ood: bool = _means(_OOD)
+    ood_p_value: float = _means(_P_VALUE)
+
+
+Result: TypeAlias = (
+    ClassificationResult | RegressionResult | MultiRegressionResult | DepthResult | JudgeResult
+)
 RESULTS: dict[str, type[Result]] = {
     "classification": ClassificationResult,
     "regression": RegressionResult,
     "multi_regression": MultiRegressionResult,
     "depth": DepthResult,
+    "judge": JudgeResult,
 }
 
 

@@ -26,11 +26,19 @@ class Truths(ABC):
     """Whether a truth is `{target: value}`, with a table's column for each target."""
     maps: ClassVar[bool] = False
     """Whether a truth is a map of a photo, which needs the photo's lens and is too large to hold many of."""
+    further_columns: ClassVar[tuple[str, ...]] = ()
+    """Of a sheet of truths: those that may hold a row's truth where its column "truth" is empty."""
     train_command: ClassVar[str | None] = None
     """The `caveat train` command, where it is not that of the input kind."""
 
-    def __init__(self, labels: Sequence[str], targets: Sequence[str], label_column: str = "label") -> None:
-        self.labels, self.targets = labels, targets
+    def __init__(
+        self,
+        labels: Sequence[str],
+        targets: Sequence[str],
+        label_column: str = "label",
+        features: Sequence[Mapping[str, Any]] = (),
+    ) -> None:
+        self.labels, self.targets, self.features = labels, targets, features
         self.columns = dict.fromkeys(targets, "number") or {label_column: "category"}
         """The names and types of the columns that hold the truth in a table."""
 
@@ -78,6 +86,10 @@ class Truths(ABC):
             return None if not known else values if self.several else known[0]
 
         return read
+
+    def beside(self, truth: Any, given: Mapping[str, Any]) -> Any:
+        """A stored truth as it is exported in the row of its input."""
+        return truth
 
     def cells(self, truth: Any) -> list[Any]:
         """From the stored form to a cell for each of `columns`."""

@@ -1,9 +1,12 @@
 """Rows that are exact copies of another, told from rows that merely happen to be equal."""
 
+import hashlib
+import unicodedata
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import scipy
 
 from caveat.arrays import Integers
 from caveat.datasets.tables.training import TrainingTable
@@ -12,6 +15,7 @@ from caveat.datasets.tables.training import TrainingTable
 _FEWEST_DISTINCT, _LARGEST_SHARE = 60, 0.1
 # How many other rows chance must be expected to make equal to one, to explain its repeats.
 _BY_CHANCE = 0.5
+_SHORTEST_COPY = 30
 
 
 def originals(table: TrainingTable) -> Integers:
@@ -36,6 +40,33 @@ def originals(table: TrainingTable) -> Integers:
         | (len(sizes) < _FEWEST_DISTINCT)
     )
     return np.where(natural, np.arange(count), first[kinds])
+
+
+def same_texts(table: TrainingTable) -> Integers | None:
+    """A number for each row, shared by rows whose texts are all the same. None where no rows share one.
+
+    A short text such as "thanks", or a very common one, will come again in new rows, and so makes no copy.
+    """
+    texts = zip(*(column.values for column in table.features if column.type == "text"), strict=True)
+    joined = [" ".join(filter(None, row)) for row in texts]
+    _, first, kinds, sizes = np.unique(list(map(copy_key, joined)), True, True, True)
+    copied = (sizes[kinds] > 1) & (sizes[kinds] <= _LARGEST_SHARE * len(joined) / 5)
+    copied &= np.array([len(text) >= _SHORTEST_COPY for text in joined], bool)
+    return np.where(copied, first[kinds], np.arange(len(joined))) if copied.any() else None
+
+
+def copy_key(text: str) -> str:
+    """The same for texts that differ only in case or spacing."""
+    plain = " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+    return hashlib.blake2b(plain.encode(), digest_size=8).hexdigest()
+
+
+def joined_groups(first: Integers, second: Integers) -> Integers:
+    """The finest groups that keep those of both whole."""
+    size = 2 * len(first)
+    links = scipy.sparse.coo_array((np.ones(len(first)), (first, len(first) + second)), (size, size))
+    groups: Integers = scipy.sparse.csgraph.connected_components(links, directed=False)[1][first]
+    return groups
 
 
 def _codes(values: Sequence[Any]) -> list[int]:

@@ -11,8 +11,10 @@ import numpy as np
 from caveat.arrays import Floats, Integers
 from caveat.bundle.manifest import Target
 from caveat.bundle.schema import (
+    AnswerFeature,
     BooleanFeature,
     CategoryFeature,
+    ConfidenceFeature,
     DateFeature,
     Feature,
     NumberFeature,
@@ -20,6 +22,7 @@ from caveat.bundle.schema import (
 )
 from caveat.datasets.tables.columns import Column
 from caveat.datasets.tables.limits import limits
+from caveat.datasets.tables.stated import confidence_scale
 from caveat.inputs.categories import Categories, category_key
 from caveat.inputs.features import CYCLE_SECONDS, first_year, seconds
 
@@ -37,8 +40,10 @@ def fit_feature(column: Column, train: Integers) -> Feature:
             return BooleanFeature(**common)
         case "text":
             return TextFeature(**common)
-        case "answer" | "confidence":
-            raise ValueError("a judge fits these features itself")
+        case "answer":
+            return AnswerFeature(open=True, **common)
+        case "confidence":
+            return ConfidenceFeature(scale=confidence_scale(present), **common)
         case "category":
             ranked = Counter(present).most_common()
             most = min(MOST_CODES, max(FEWEST_CODES, _CELLS_OF_A_COLUMN // len(column.values)))

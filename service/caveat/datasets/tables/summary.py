@@ -46,6 +46,9 @@ def describe(column: Column, respelled: dict[str, str]) -> str:
         text += f", {sum(present):,} true"
     elif column.type == "text":
         text += f", {min(map(len, present), default=0):,} to {max(map(len, present), default=0):,} characters"
+    elif column.type == "confidence":
+        usual = [quoted(name) for name, _ in Counter(present).most_common(3)]
+        text = f"the stated confidence, such as {', '.join(usual)}"
     else:
         counts = Counter(present).most_common()
         text += f", {len(counts):,} values: {some(f'{quoted(name)} ({count:,})' for name, count in counts)}"

@@ -1,18 +1,16 @@
 """A table of texts to train on, or of texts to reject."""
 
-import hashlib
-import unicodedata
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
-import scipy
 
-from caveat.arrays import Array, Integers
+from caveat.arrays import Array
 from caveat.bundle.manifest import ModelSpec
 from caveat.bundle.schema import LONGEST_TEXT, TextInput
 from caveat.datasets.examples import Examples
 from caveat.datasets.tables.columns import read_groups, text_rows
+from caveat.datasets.tables.copies import copy_key, joined_groups
 from caveat.datasets.tables.summary import describe, summary
 from caveat.datasets.tables.training import read_labels
 from caveat.errors import CaveatError, InputError
@@ -52,8 +50,8 @@ def read_texts(path: Path, text: str, target: str, reading: Reading, group: str 
         raise CaveatError(f"the column {quoted(table.columns[at])} is given to --text and to --target")
     rows, labels, respelled, warnings = read_labels(table, text_rows(table, at), label_at)
     texts = list(map(table.cell_reader(at, text_reader(LONGEST_TEXT).read), rows))
-    copies = np.unique(list(map(_copy_key, texts)), return_inverse=True)[1]
-    groups = _joined(copies, read_groups(table, rows, group)) if group else copies
+    copies = np.unique(list(map(copy_key, texts)), return_inverse=True)[1]
+    groups = joined_groups(copies, read_groups(table, rows, group)) if group else copies
 
     notes = dict.fromkeys(range(len(table.columns)), "not used")
     if group:
@@ -86,17 +84,3 @@ def tokenised(encoder: TextEncoder, examples: Examples) -> tuple[list[Array], in
         tokens += [row[row != NO_TOKEN] for row in batch.tensor]
         cut += sum(batch.truncated)
     return tokens, cut
-
-
-def _copy_key(text: str) -> str:
-    """The same for texts that differ only in case or spacing."""
-    plain = " ".join(unicodedata.normalize("NFKC", text).casefold().split())
-    return hashlib.blake2b(plain.encode(), digest_size=8).hexdigest()
-
-
-def _joined(first: Integers, second: Integers) -> Integers:
-    """The finest groups that keep those of both whole."""
-    size = 2 * len(first)
-    links = scipy.sparse.coo_array((np.ones(len(first)), (first, len(first) + second)), (size, size))
-    groups: Integers = scipy.sparse.csgraph.connected_components(links, directed=False)[1][first]
-    return groups

@@ -24,6 +24,7 @@ from caveat.datasets.tables.columns import (
 )
 from caveat.datasets.tables.doubts import doubts, several_labels
 from caveat.datasets.tables.schema import as_feature, respelled_as
+from caveat.datasets.tables.stated import stated_column
 from caveat.datasets.tables.summary import NO_TARGET, describe, summary
 from caveat.errors import CaveatError
 from caveat.files import Reading, Table
@@ -35,6 +36,7 @@ from caveat.progress import say, some, warn
 _ID_NAME = re.compile(r"(^|[\W_])(?i:id|uuid|key|index|no|nr|serial|row)\W*$|[a-z](Id|ID)$")
 _FEW_VALUES = 12
 _FLAGGED_TYPES: dict[str, ColumnType] = {"--category": "category", "--text": "text"}
+_FLAGGED_TYPES |= {"--answer": "answer", "--stated": "confidence"}
 
 
 @dataclass(frozen=True)
@@ -48,6 +50,9 @@ class Roles:
     group: str | None = None
     categories: tuple[str, ...] = ()
     texts: tuple[str, ...] = ()
+    answer: str | None = None
+    stated: str | None = None
+    """These two are for a judge: what an outside model answered, and the confidence that it stated."""
     taken: Mapping[str, ColumnType] | None = None
     """For a model that exists: its columns, each kept just as it is. No other is read."""
 
@@ -73,7 +78,7 @@ class TrainingTable:
     def examples(self) -> Examples:
         inputs = Lazy(range(len(self.numbers)), lambda at: {c.name: c.values[at] for c in self.features})
         values = [target.values for target in self.targets]
-        truths = values[0] if self.labelled else number_truths(values)
+        truths = number_truths(values) if self.targets[0].type == "number" else values[0]
         return Examples(inputs, truths, Lazy(self.numbers, "row {}".format), self.groups)
 
 
@@ -81,18 +86,24 @@ def read_training_table(
     path: Path, roles: Roles, reading: Reading | None = None, kept: TableInput | None = None
 ) -> TrainingTable:
     """Prints a summary of what it read. With `kept`, the features are those of an earlier model."""
-    grouped = [roles.group] if roles.group else []
+    given = {
+        "--target": roles.targets,
+        "--drop": roles.drop,
+        "--category": roles.categories,
+        "--text": roles.texts,
+    }
+    single = {"--group": roles.group, "--answer": roles.answer, "--stated": roles.stated}
+    given |= {flag: (name,) for flag, name in single.items() if name}
     if kept and (roles.drop or roles.categories):
         raise CaveatError("--from keeps the bundle's columns, so leave out --drop and --category")
-    named = [*roles.targets, *roles.drop, *grouped, *roles.categories, *roles.texts, *(roles.taken or ())]
+    named = [*(name for names in given.values() for name in names), *(roles.taken or ())]
     earlier, missing = (kept.features, kept.missing_values) if kept else ((), ())
     table = Table(path, [*named, *(feature.name for feature in earlier)], reading, missing)
     known = {table.find(feature.name): feature for feature in earlier}
     if kept and {known.get(at) for at in map(table.find, roles.texts)} != set(kept.texts):
         raise CaveatError("--from keeps the bundle's columns, so leave out --text")
-    given = {"--target": roles.targets, "--drop": roles.drop, "--group": grouped}
     flags: dict[int, str] = {}
-    for flag, names in (given | {"--category": roles.categories, "--text": roles.texts}).items():
+    for flag, names in given.items():
         for at in map(table.find, names):
             if at in flags:
                 raise CaveatError(
@@ -106,6 +117,12 @@ def read_training_table(
         raise CaveatError('give one --unit for each --target that is a number, in their order; "" is no unit')
     units = dict(zip(target_types, roles.units, strict=False))
     rows = _with_targets(table, rows, target_types)
+    if roles.answer and not roles.stated and not kept:
+        free = set(range(len(table.columns))) - set(flags)
+        stated = stated_column(
+            {at: (table.columns[at], [row.cells[at] for row in rows]) for at in sorted(free)}
+        )
+        flags |= {} if stated is None else {stated: "--stated"}
     notes = dict.fromkeys(table.unnamed - set(flags), "skipped: it has no name")
     notes |= {at: "skipped: --drop" for at, flag in flags.items() if flag == "--drop"}
     notes |= {
@@ -136,7 +153,7 @@ def read_training_table(
         respelled = respellings(column.values) if column.type == "category" and at not in taken else {}
         column = replace(column, values=[respelled.get(value, value) for value in column.values])
         if at in target_types:
-            warnings += _check_target(table, column, roles)
+            warnings += [] if roles.answer else _check_target(table, column, roles)
             targets[at] = replace(column, unit=units.get(at) or None)
             notes[at] = f"target: {describe(column, respelled)}"
         elif kept:
@@ -145,7 +162,7 @@ def read_training_table(
         elif at in taken:
             features.append(column)
             notes[at] = describe(column, {}) if set(column.values) != {None} else "empty"
-        elif len(set(column.values)) == 1:
+        elif len(set(column.values)) == 1 and column.type != "answer":
             notes[at] = "skipped: it is empty" if column.values[0] is None else "skipped: it is constant"
         elif at not in flags and column.type == "category" and looks_like_id(column):
             notes[at] = "skipped: nearly every row has a value of its own"
@@ -168,7 +185,8 @@ def read_training_table(
     groups = read_groups(table, rows, roles.group) if roles.group else None
     numbers = [row.number for row in rows]
     found = TrainingTable(features, list(targets.values()), numbers, groups, table.missing_values)
-    say(summary(table, len(rows), notes, "classification" if found.labelled else "regression"))
+    task = "judge" if roles.answer else "classification" if found.labelled else "regression"
+    say(summary(table, len(rows), notes, task))
     for warning in warnings:
         warn(warning)
     if not features:
@@ -212,6 +230,8 @@ def with_targets_of(earlier: ModelSpec, table: TrainingTable) -> TrainingTable:
 
 def _target_types(table: Table, rows: list[Row], roles: Roles) -> dict[int, ColumnType]:
     places = [table.find(name) for name in roles.targets]
+    if roles.answer:
+        return dict.fromkeys(places, "answer")
     if len(places) > 1 and roles.task == "classification":
         raise CaveatError("a classifier has one --target; train a model for each column of labels")
     labelled = roles.task == "classification"
@@ -227,7 +247,7 @@ def _with_targets(table: Table, rows: list[Row], types: dict[int, ColumnType]) -
     worded = {
         at
         for at in types
-        if types[at] == "category" and guess_type([row.cells[at] for row in rows]) == "category"
+        if types[at] in ("category", "answer") and guess_type([row.cells[at] for row in rows]) == "category"
     }
     has = [
         any(read_text(row.cells[at]) if at in worded else not is_missing(row.cells[at]) for at in types)

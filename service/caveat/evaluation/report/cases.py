@@ -18,7 +18,7 @@ from caveat.evaluation import Assessment
 from caveat.inputs import ImageEncoder
 from caveat.kinds import kind_of
 from caveat.tasks.depth import resample
-from caveat.tasks.results import ClassificationResult
+from caveat.tasks.results import ClassificationResult, JudgeResult
 from caveat.wording import MOST_ROWS, amount, number, percent
 
 _WORST_CASES, _WORST_MAPS = 12, 4
@@ -95,6 +95,11 @@ def _cells(truth: Any, result: Any, targets: Sequence[Target]) -> dict[str, str]
             "truth": f"{truth} ({percent(result.probabilities[truth])})",
             "prediction": f"{result.prediction} ({percent(result.probabilities[result.prediction])})",
             "set": ", ".join(chosen) if len(chosen) <= MOST_ROWS else f"{len(chosen)} labels",
+        }
+    elif isinstance(result, JudgeResult):
+        cells = {
+            "truth": _opening(truth),
+            "answer": f"{_opening(result.prediction)} ({percent(result.probability_right)})",
         }
     else:
         cells = {}

@@ -55,11 +55,12 @@ def plots(assessment: Assessment) -> list[Plot]:
 
 def _contents(assessment: Assessment) -> Iterator[tuple[str, str, Callable[[Axes, Assessment], None]]]:
     region, labelled = assessment.evaluator.figures.region, "dissonance" in assessment.columns
-    yield "Coverage at each confidence", "On or above the dashed line, the promise is kept.", _coverage
-    yield "Width at each confidence", f"What a higher confidence costs: a larger {region}.", _width
+    if region:
+        yield "Coverage at each confidence", "On or above the dashed line, the promise is kept.", _coverage
+        yield "Width at each confidence", f"What a higher confidence costs: a larger {region}.", _width
     yield (
         "Calibration curve",
-        f"The network's own {'probability for its answer' if labelled else 'intervals'}, before "
+        f"The network's own {'probability for its answer' if labelled or not region else 'intervals'}, before "
         "conformal calibration. Below the dashed line it is overconfident; the promises do not depend on it.",
         _calibration,
     )
@@ -153,7 +154,7 @@ def _kept(axes: Axes, assessment: Assessment) -> None:
     axes.plot(KEPT, floor, label=best, **_REFERENCE)
     axes.set(xlabel="share kept", ylabel=_short(assessment.findings.error, 40))
     _legend(axes)
-    (_shares if assessment.predictor.manifest.labels else _amounts)(axes.yaxis)
+    (_amounts if assessment.predictor.manifest.targets else _shares)(axes.yaxis)
     _shares(axes.xaxis)
 
 

@@ -34,7 +34,14 @@ class TruthSheet:
         targets, several = truths.targets, truths.several
         if truth and several:
             raise CaveatError(f"leave out --truth, and name the columns as the targets: {', '.join(targets)}")
-        wanted = [truth or "truth", *targets, "id", reference or "reference", "foreign"]
+        wanted = [
+            truth or "truth",
+            *targets,
+            *truths.further_columns,
+            "id",
+            reference or "reference",
+            "foreign",
+        ]
         self._table = table = Table(path, wanted, reading)
         self._id = None if reference else self._find("id")
         self._reference = table.find(reference) if reference else self._find("reference")
@@ -44,7 +51,7 @@ class TruthSheet:
         features = [feature["name"] for feature in model["input"].get("features", ())]
         own = map(name_key, [*features, *targets, truth or ""])
         self._foreign = None if "foreign" in own else self._find("foreign")
-        names = targets if several else [truth] if truth else ["truth", *targets]
+        names = targets if several else [truth] if truth else ["truth", *targets, *truths.further_columns]
         found = {name: at for name in names if (at := self._find(name)) is not None}
         if not found and (truth or self._foreign is None):
             try:
@@ -56,7 +63,7 @@ class TruthSheet:
         for name in targets if several and found else ():
             if name not in found:
                 table.note(f"has no column {quoted(name)}, so that target stays unknown")
-        self._columns = found if several else dict(list(found.items())[:1])
+        self._columns = found if several else dict(list(found.items())[: 1 + len(truths.further_columns)])
         self._read = truths.row_reader(table, self._columns, DataOptions(depth_scale=depth_scale))
         self._empty, self._rows = 0, self._without_totals(list(table.rows()))
 

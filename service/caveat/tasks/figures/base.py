@@ -17,6 +17,7 @@ Columns = dict[str, Array]
 """Arrays by name, each with a row for each example."""
 
 KEPT = np.arange(1, 21) / 20
+MOST_PAIRED = 600
 HALF = 9
 """Where one half stands in `KEPT`."""
 # In standard errors: a model that learned nothing is this far ahead once in twenty times.
@@ -55,6 +56,9 @@ class Findings:
 
 class Figures(ABC):
     region: ClassVar[str] = "interval"
+    """Empty for a model that promises no coverage."""
+    levels: ClassVar[tuple[float, ...]] = (0.01, 0.02, 0.05, 0.1)
+    """The values of `max_error` that a summary shows."""
     examples: ClassVar[str] = "{count} examples"
     constant: ClassVar[str] = "the mean"
     """What a model that ignores its input would answer."""
@@ -77,6 +81,10 @@ class Figures(ABC):
     @abstractmethod
     def headline(self, found: Evaluated) -> dict[str, Any]:
         """By their names in `metrics.json`."""
+
+    def at_level(self, level: float, calibration: LabelledAnswers, found: Evaluated) -> dict[str, Any]:
+        """What is shown beside the share that is accepted at one `max_error`."""
+        return {}
 
     @abstractmethod
     def findings(self, found: Evaluated) -> Findings: ...

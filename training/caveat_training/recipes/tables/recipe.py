@@ -171,8 +171,18 @@ def train_table(
     graph = prepared.scores.graph(table_graph) if prepared.scores else table_graph
     if len(folds) == 1:
         familiar = 2048 if backbone else 10_000
-        spec = spec.model_copy(update={"example": candidates[0]}) if candidates else spec
-        return finish(job, spec, graph, prepared.ood_parts, table.examples(), folds[0], test, familiar, files)
+        return finish(
+            job,
+            spec,
+            graph,
+            prepared.ood_parts,
+            table.examples(),
+            folds[0],
+            test,
+            familiar,
+            files,
+            candidates=candidates,
+        )
     found = _out_of_fold(prepared, model, table_graph, Network(spec, graph, files=files), job.origin.seed)
     return finish_cross_fitted(job, spec, graph, found, test, files, candidates)
 
@@ -191,7 +201,12 @@ def _out_of_fold(
         prepared.folds,
         prepared.ood_parts,
         prepared.table.examples(),
-        LoneValues.of(prepared.table, prepared.schema, prepared.rows.numpy(), prepared.passing),
+        LoneValues.of(
+            prepared.table,
+            prepared.schema,
+            prepared.rows[:, : served.encoder.width].numpy(),
+            prepared.passing,
+        ),
         seed,
     )
 

@@ -10,6 +10,7 @@ import orjson
 from caveat.arrays import Array
 from caveat.bundle.manifest import Manifest
 from caveat.errors import LimitError
+from caveat.kinds import kind_of
 from caveat.server.api.oip.messages import Datatype, TensorMetadata
 from caveat.server.api.oip.tensors import DTYPES
 from caveat.tasks import MAP_FIELDS
@@ -34,7 +35,7 @@ def output_metadata(manifest: Manifest, recorded: bool = False) -> dict[str, Ten
         "labels" if manifest.labels else "targets",
         manifest.labels or [t.name for t in manifest.targets],
     )
-    found = parts(manifest.task, manifest.input.kind, recorded)
+    found = parts(manifest.task, kind_of(manifest.input).reads, recorded)
     places = _LAST | {part.name: len(_LAST) + 1 for part in found if part.optional}
     outputs = [
         TensorMetadata(

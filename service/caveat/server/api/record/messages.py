@@ -17,8 +17,8 @@ Reviewer = Annotated[
     str, AfterValidator(read_reference), Field(description="Any name that is this reviewer's own")
 ]
 _TRUTH = (
-    'A label, a number, `{target: number}`, or a depth map: `{"image": base64}` of a 16-bit PNG in millimetres, '
-    'or `{"shape": [height, width], "data": base64}` of float32 metres'
+    'A label, the true answer for a judge, a number, `{target: number}`, or a depth map: `{"image": base64}` of a '
+    '16-bit PNG in millimetres, or `{"shape": [height, width], "data": base64}` of float32 metres'
 )
 
 
@@ -28,6 +28,9 @@ class _Closed(BaseModel):
 
 class Truth(_Closed):
     truth: Any = Field(None, description=_TRUTH)
+    right: StrictBool | None = Field(
+        None, description="For a judge, in place of a truth: whether the answer was right"
+    )
     foreign: StrictBool = Field(
         False, description="In place of a truth: the model should never have been asked"
     )

@@ -190,9 +190,8 @@ class TruthReader:
     def read(self, given: Truth, *place: str | int) -> tuple[Any, str | None]:
         """The truth, which is None for a foreign input, and why it must wait for a person."""
         with at(*place, "truth"):
-            if given.foreign != (given.truth is None):
+            sent = {"right": given.right} if given.truth is None and given.right is not None else given.truth
+            if given.foreign != (sent is None):
                 raise InputError('give either a truth or "foreign": true')
-            truth = (
-                None if given.foreign else (self._read_new if given.new_label else self._read)(given.truth)
-            )
+            truth = None if given.foreign else (self._read_new if given.new_label else self._read)(sent)
         return truth, None if given.foreign or given.confirm else self._doubt(truth)
