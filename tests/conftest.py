@@ -13,7 +13,7 @@ from hypothesis import settings
 
 import caveat
 from caveat.cli import caveat as command_line
-from tests import texts, tiny
+from tests import judges, texts, tiny
 from tests.needs import missing
 
 settings.register_profile("seeded", derandomize=True, max_examples=50, deadline=None, database=None)
@@ -58,3 +58,23 @@ def run():
         return " ".join(done.output.split())
 
     return run
+
+
+@pytest.fixture(scope="session")
+def judge(tmp_path_factory, run):
+    """The folder of a judge of `judges.log`, which reads the text, and what its training said."""
+    folder = tmp_path_factory.mktemp("judges")
+    log, encoder = judges.write(folder / "log.csv", judges.log(900)), judges.encoder(folder / "encoder")
+    flags = [
+        "--answer",
+        "answer",
+        "--target",
+        "truth",
+        "--text",
+        "text",
+        "--backbone",
+        encoder,
+        "--by",
+        "tier",
+    ]
+    return folder / "router", run("train", "judge", log, *flags, "--out", folder / "router")

@@ -78,7 +78,7 @@ def weights_of_another_method() -> list[str]:
     """The inherited flags that weigh the terms of a method which `--method` has replaced."""
     context = click.get_current_context()
     start: Bundle | None = context.params.get("start")
-    if start is None or context.params["method"] in (None, start.manifest.method.lower()):
+    if start is None or context.params.get("method") in (None, start.manifest.method.lower()):
         return []
     weights = ("beta", "evidence_weight", "uncertainty_weight")
     return [key for key in weights if context.get_parameter_source(key) is ParameterSource.DEFAULT_MAP]

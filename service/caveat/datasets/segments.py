@@ -4,8 +4,9 @@ import numpy as np
 
 from caveat.arrays import Integers
 from caveat.bundle.manifest import Manifest, ModelSpec, Segments, segment_values
+from caveat.bundle.schema import TableInput
 from caveat.datasets.examples import Examples
-from caveat.inputs import encoder_for
+from caveat.inputs import TableEncoder
 from caveat.inputs.columns import Segmenter
 from caveat.job import segment_feature
 
@@ -24,5 +25,6 @@ def segments_by(manifest: Manifest, by: str | None) -> Segments | None:
 def find_segments(spec: ModelSpec, by: Segments | None, examples: Examples) -> Integers:
     if by is None:
         return np.zeros(len(examples), int)
-    encoder, segmenter = encoder_for(spec.input), Segmenter(spec, by)
+    assert isinstance(spec.input, TableInput)
+    encoder, segmenter = TableEncoder(spec.input), Segmenter(spec, by)
     return np.concatenate([segmenter(encoder.encode(chunk.inputs).tensor) for chunk in examples.chunks(4096)])

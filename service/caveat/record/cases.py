@@ -17,7 +17,14 @@ from caveat.record.entries import Answer, Audit
 _RECURRING = 0.1
 _UNLIKELY_RUN = 1e-3
 _FRACTION = re.compile(r"\d+\.\d+(?:e-?\d+)?")
-_SAID = ("prediction", "vacuity", "ood_p_value", "aleatoric_variance", "epistemic_variance")
+_SAID = (
+    "prediction",
+    "probability_right",
+    "vacuity",
+    "ood_p_value",
+    "aleatoric_variance",
+    "epistemic_variance",
+)
 
 
 def case_key(answer: Answer) -> int:

@@ -64,7 +64,9 @@ class Judge(Task[Judgement]):
     def results(self, opinion: Judgement, decisions: Decisions, options: Sequence[Options]) -> list[Result]:
         chances, vacuities = (1 - opinion.forecast.doubts).tolist(), opinion.vacuity.tolist()
         return [
-            JudgeResult(prediction=answer, probability_right=chance, vacuity=vacuity, **shared)
+            JudgeResult(
+                prediction=answer, probability_right=chance, vacuity=vacuity, dissonance=None, **shared
+            )
             for answer, chance, vacuity, shared in zip(
                 opinion.answers, chances, vacuities, shared_fields(decisions), strict=True
             )

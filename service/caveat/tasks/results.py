@@ -144,6 +144,7 @@ class JudgeResult(_Result):
     prediction: str = _means("The given answer. A label is in the judge's own spelling")
     probability_right: float = _means("The judge's estimate. The promises do not depend on it being exact")
     vacuity: float = _means("Near 1 where few training rows had this answer, and near 0 where many had")
+    dissonance: None
     ood: bool = _means(_OOD)
     ood_p_value: float = _means(_P_VALUE)
 

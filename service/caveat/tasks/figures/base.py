@@ -17,7 +17,6 @@ Columns = dict[str, Array]
 """Arrays by name, each with a row for each example."""
 
 KEPT = np.arange(1, 21) / 20
-MOST_PAIRED = 600
 HALF = 9
 """Where one half stands in `KEPT`."""
 # In standard errors: a model that learned nothing is this far ahead once in twenty times.
