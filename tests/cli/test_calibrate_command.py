@@ -103,7 +103,7 @@ def test_rows_with_an_unexpected_gap_are_left_out_and_stay_unfamiliar(bundles, t
     said = calibrate(
         bundles / "regression", tmp_path / "site.csv", "--out", tmp_path / "new", "--missing", "X=-200"
     ).stderr
-    assert 'left out 40 row(s) with a gap in "x", where training saw none: row 2, row 3' in said
+    assert 'left out 40 row(s) with a missing value in "x", where training saw none: row 2, row 3' in said
     marked, empty, usual = load(tmp_path / "new").predict([tiny.ROW | {"x": x} for x in (-200, None, 0.5)])
     assert marked == empty
     assert (empty.verdict, usual.verdict) == ("unfamiliar", "accept")

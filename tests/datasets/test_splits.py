@@ -43,7 +43,7 @@ def test_a_class_too_rare_for_its_promise_is_named_with_what_it_needs_and_still_
     labels = labelled(common=500, scarce=20, single=1)
     assert set(labels[split(521, JOB, labels).train]) == {"common", "scarce", "single"}
     said = capsys.readouterr().err
-    assert '"scarce" is too rare for its own promise: it has 20 examples and needs 7 more' in said
+    assert '"scarce" is too rare for per-class coverage: it has 20 examples and needs 7 more' in said
     assert "--coverage overall" in said
 
 

@@ -177,8 +177,8 @@ def test_only_true_pairs_of_letters_are_booleans_and_an_error_value_is_no_catego
 @pytest.mark.parametrize(
     ("odd", "target", "warning"),
     [
-        ("it's.", "hours", """"it's" and "it's.", which are kept apart"""),
-        ("it’s", "kind", """"it's" and "it’s", which are kept apart"""),
+        ("it's.", "hours", """"it's" and "it's.", which are kept as different"""),
+        ("it’s", "kind", """"it's" and "it’s", which are kept as different"""),
         ("NA", "kind", 'has the label "NA", which is learned'),
         ("North Total", "hours", 'such as row 5, which starts with "North Total"'),
     ],

@@ -75,6 +75,6 @@ def test_from_a_file_with_a_note_of_what_made_rows_unfamiliar(bundles, tmp_path,
             file.write(json.dumps(SAVED) if name == "rows.json" else "\n".join(map(json.dumps, SAVED)))
     done = CliRunner().invoke(command, ["predict", str(bundles / "regression"), str(tmp_path / name)])
     assert outcome(map(json.loads, done.stdout.splitlines())) == expected
-    assert 'column "x": 1 row(s) are unfamiliar for a gap' in done.stderr
-    assert 'column "colour": 1 row(s) are unfamiliar for a category' in done.stderr
+    assert 'column "x": 1 row(s) are unfamiliar because of a missing value' in done.stderr
+    assert 'column "colour": 1 row(s) are unfamiliar because of a category' in done.stderr
     assert '"red." (did you mean "red"?)' in done.stderr

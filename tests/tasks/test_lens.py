@@ -128,7 +128,7 @@ def test_a_bundle_with_no_camera_ignores_exif_and_says_how_to_get_one(bundles):
     assert bare.to_dict() == tagged.to_dict() and "field_of_view" not in bare.to_dict()
     with pytest.raises(caveat.InputError, match="caveat calibrate --field-of-view"):
         plain.predict([PHOTO], field_of_view=60)
-    with pytest.raises(caveat.InputError, match="for a depth model"):
+    with pytest.raises(caveat.InputError, match="only to a depth model"):
         caveat.load(bundles / "shapes", device="cpu").predict([PHOTO], field_of_view=60)
 
 

@@ -14,7 +14,7 @@ from caveat.files.depth_maps import MILLIMETRES
 _NOTES = {
     "unknown": 'match no answer of "{model}" in the record: {rows}',
     "doubtful": "are doubtful, since they are far outside all that the model has known: {rows}. Check their unit. "
-    "They fit nothing until they are corrected, or confirmed on the review page or with --confirm",
+    "They are not used until they are corrected, or confirmed on the review page or with --confirm",
     "conflicts": "differ from a reviewer's truth, which stands: {rows}. Decide on the review page, "
     "or send them with --replace",
 }

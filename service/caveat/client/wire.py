@@ -57,7 +57,7 @@ def _plain(value: Any) -> Any:
         return value.item()
     if isinstance(value, Real | Decimal):
         return float(value)
-    raise InputError(f"holds a {type(value).__name__}, which is no number, text, boolean or date")
+    raise InputError(f"holds a {type(value).__name__}, which is not a number, text, boolean or date")
 
 
 # Not orjson, which writes NaN as null: an error would turn into a missing value.

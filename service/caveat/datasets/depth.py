@@ -145,7 +145,7 @@ def _groups(keys: list[str]) -> Integers:
     length = max(_SHORTEST_RUN, math.ceil(len(keys) / _RUNS))
     say(
         f"with fewer than {FEWEST_GROUPS} sub-folders, the groups are runs of {length} frames: "
-        "the figures speak of the places captured, and not of new ones"
+        "the figures describe the places captured, and not new places"
     )
     seen: Counter[str] = Counter()
     runs = []

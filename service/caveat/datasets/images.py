@@ -177,9 +177,10 @@ def _groups(examples: Examples, thumbnails: Pixels, counts: Counter[str]) -> Int
     if bulky:
         warn(
             f"{sizes[bulky].sum():,} images like {some([examples.names[first] for first in bulky])} are too "
-            "much of their class to keep together as near copies. If they are copies, the figures will flatter"
+            "large a part of their class to keep together as near copies. If they are copies, the figures "
+            "will be too optimistic"
         )
         groups = np.where(np.isin(groups, bulky), np.arange(len(groups)), groups)
     if copies := int((groups != np.arange(len(groups))).sum()):
-        say(f"{copies:,} image(s) are near copies of others; no split will part them")
+        say(f"{copies:,} image(s) are near copies of others; they stay on one side of every split")
     return groups if copies else None

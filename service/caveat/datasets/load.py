@@ -39,8 +39,10 @@ def without_unexpected_gaps(examples: Examples, spec: ModelSpec) -> Examples:
         quoted(name) for name in _gapless(spec) if any(row[name] is None for row in examples.inputs)
     )
     if not kept:
-        raise CaveatError(f"every row has a gap in {columns}, where training saw none")
-    warn(f"left out {len(gaps):,} row(s) with a gap in {columns}, where training saw none: {some(gaps)}")
+        raise CaveatError(f"every row has a missing value in {columns}, where training saw none")
+    warn(
+        f"left out {len(gaps):,} row(s) with a missing value in {columns}, where training saw none: {some(gaps)}"
+    )
     return examples.take(kept)
 
 

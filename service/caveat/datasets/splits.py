@@ -208,7 +208,7 @@ def _report_rare_classes(
         if has < each:
             lacks = f"{enough - total} more" if total < enough else "examples from more groups or times"
             warn(
-                f'the class "{name}" is too rare for its own promise: it has {total} examples and needs {lacks}. '
-                "As it is, it will be in every prediction set. You can add examples, merge it with another "
+                f'the class "{name}" is too rare for per-class coverage: it has {total} examples and needs {lacks}. '
+                "The class will be in every prediction set. You can add examples, merge it with another "
                 "class, lower --confidence, or pass --coverage overall"
             )

@@ -55,8 +55,8 @@ def _baseline(figures: Figures, metrics: dict[str, Any]) -> Iterator[Statement]:
         yield Statement(
             None,
             f"Warning: the model{' of some target' * (len(figures.spec.targets) > 1)} is no better than always "
-            f"answering with {figures.constant}, beyond what chance explains. The promises can hold even so, by wide "
-            "answers. It needs more examples, or inputs that tell more.",
+            f"answering with {figures.constant}, beyond what chance explains. Wide intervals or sets can "
+            "still keep the promises. The model needs more examples, or more informative inputs.",
         )
 
 
@@ -83,7 +83,7 @@ def _judged(promise: Promise[Any], figures: Figures, check: Check, scope: str = 
     elif not check.holds:
         chance = f" Sampling error can give {extreme}, which does not explain it."
     elif check.status == "in doubt":
-        chance = f" With so few examples to calibrate or to judge it, chance can give {extreme}."
+        chance = f" With so few calibration or test examples, chance can give {extreme}."
     else:
         chance = f" That is within sampling error, which can give {extreme}."
     return Statement(check.status, f"{verdict}{scope}: {finding}.{chance}")
@@ -114,11 +114,11 @@ def _lowest_class(checks: Checks, metrics: dict[str, Any]) -> Iterator[Statement
     least, classes = min(shares, key=shares.__getitem__), checks.labels["coverage"]
     lowest = f'the lowest is "{least}", at {percent(shares[least])}'
     if not classes:
-        yield Statement(None, f"This model promises nothing for a single class; {lowest}.")
+        yield Statement(None, f"This model does not promise coverage for each class; {lowest}.")
     elif not any(check.status in _SHORTFALLS for check in classes.values()):
         yield Statement(
             "holds",
-            f"No class falls short by more than chance in calibration and testing explains; {lowest}.",
+            f"No class is significantly below the promise; {lowest}.",
         )
 
 
@@ -132,7 +132,8 @@ def _uneven_alarms(checks: Checks, metrics: dict[str, Any]) -> Iterator[Statemen
     ][:MOST_ROWS]:
         yield Statement(
             None,
-            f"That promise is over all classes, and these are flagged far more often: {', '.join(uneven)}.",
+            "That promise is over all classes together, and these classes are flagged far more often: "
+            f"{', '.join(uneven)}.",
         )
 
 
@@ -141,7 +142,7 @@ _REMARKS = {"coverage": _lowest_class, "false_alarms": _uneven_alarms}
 
 def _segments(evaluator: Evaluator, checks: Checks, metrics: dict[str, Any]) -> list[Statement]:
     said, by = [], f'"{metrics.get("by")}"'
-    advice = " The model was not calibrated for that by itself: see `--by` in `caveat calibrate`."
+    advice = " The model was not calibrated for each value separately: see `--by` in `caveat calibrate`."
     for promised in (True, False):
         for name, values in checks.values.items():
             own = {
@@ -162,4 +163,4 @@ def _segments(evaluator: Evaluator, checks: Checks, metrics: dict[str, Any]) -> 
                     said.append(Statement(status if promised else None, text))
     if said or not checks.values:
         return said
-    return [Statement("holds", f"No value of {by} falls short by more than chance explains.")]
+    return [Statement("holds", f"No value of {by} is significantly below the promise.")]

@@ -43,7 +43,9 @@ class UnseenTally:
         for feature in self._schema.features:
             start = f"column {quoted(feature.name)}:"
             if gaps := self._gaps[feature.name]:
-                notes.append(f"{start} {gaps:,} row(s) are unfamiliar for a gap, as training saw none there")
+                notes.append(
+                    f"{start} {gaps:,} row(s) are unfamiliar because of a missing value, since training saw none there"
+                )
             if feature.type == "category" and (new := self._new[feature.name]):
                 like = Categories((*feature.categories, *feature.rare)).like
                 found = sorted(
@@ -54,7 +56,7 @@ class UnseenTally:
                     for text, near in found
                 ]
                 notes.append(
-                    f"{start} {self._rows[feature.name]:,} row(s) are unfamiliar for a category that training "
+                    f"{start} {self._rows[feature.name]:,} row(s) are unfamiliar because of a category that training "
                     f"never saw: {', '.join(named[:_MOST_NAMED])}{' and more' * (len(named) > _MOST_NAMED)}"
                 )
         return notes

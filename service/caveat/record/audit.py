@@ -162,7 +162,7 @@ class Auditor:
             shares = ", ".join(
                 f"{share:.0%} of `{verdict}`" for verdict, share in labelled_shares(audit).items()
             )
-            warnings.append(f"the audited answers with a truth are no fair sample: {shares} have one")
+            warnings.append(f"the audited answers with a truth are not a fair sample: {shares} have one")
         if (
             self._predictor.manifest.has_maps
             and standings["coverage"].examples < standings["false_alarms"].examples

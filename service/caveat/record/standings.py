@@ -17,12 +17,12 @@ class Measured(BaseModel):
 
 
 class _Standing(BaseModel):
-    promised: float | None = Field(description="The mean of what the examples' requests were promised")
+    promised: float | None = Field(description="The mean level that the audited requests were promised")
     observed: float | None
-    examples: int = Field(description="A case that was sent again counts once")
+    examples: int = Field(description="The number of audited cases. A case that was sent again counts once")
     status: Literal["holds", "broken", "unknown"] = "unknown"
     since_break: Measured | None = Field(
-        None, description="Of the examples from where a break seems to begin"
+        None, description="The same figures since the break seems to have begun"
     )
 
 
@@ -34,7 +34,9 @@ class PartStanding(_Standing):
 class Standing(_Standing):
     """A promise is `broken` when any of its parts is."""
 
-    parts: list[PartStanding] = Field([], description="Each label and segment for which it is promised")
+    parts: list[PartStanding] = Field(
+        [], description="The same fields for each label and segment that has the promise"
+    )
 
 
 class LivePromises(BaseModel):
@@ -46,7 +48,7 @@ class LivePromises(BaseModel):
     version: str
     suspended: list[str] = Field([], description="The broken promises whose answers now go to a person")
     audited: int = Field(description="This version's audited answers")
-    unlabelled: int = Field(description="Those of them that have no truth yet")
+    unlabelled: int = Field(description="The audited answers that have no truth yet")
     doubtful: int = Field(description="The model's truths that wait for a person to confirm them")
     warnings: list[str]
 

@@ -24,8 +24,12 @@ class Limits(BaseModel):
     max_images: PositiveInt = 64
     max_texts: PositiveInt = 256
     max_pixels: PositiveInt = Field(MAX_PIXELS, description="Of one image")
-    max_json_values: PositiveInt = Field(2_000_000, description="Counted as the body's `,`, `[` and `{`")
-    max_map_bytes: PositiveInt = Field(64 * MIB, description='Of float32 values, with `"map_size": "input"`')
+    max_json_values: PositiveInt = Field(
+        2_000_000, description="The most JSON values in a body, counted as its `,`, `[` and `{`"
+    )
+    max_map_bytes: PositiveInt = Field(
+        64 * MIB, description='The most bytes of float32 maps in a response, with `"map_size": "input"`'
+    )
     timeout_seconds: Seconds = 30
 
 

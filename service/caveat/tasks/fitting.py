@@ -100,20 +100,22 @@ class OptionFitter:
         given, calibration = self.defaults | asked, self.manifest.calibration
         if calibration.scores_only and (new := [name for name in _NEED_ANSWERS if name in given]):
             raise InputError(
-                "this bundle keeps too little of its calibration for it: run `caveat calibrate` on labelled data",
+                "this option needs calibration data that this older bundle does not hold: run `caveat "
+                "calibrate` on labelled data",
                 field=new[0],
             )
         if "field_of_view" in given and not self.manifest.camera:
             raise InputError(
-                "this bundle does not know its own camera's: run `caveat calibrate --field-of-view` on labelled data"
+                "this bundle does not know its own camera's angle: run `caveat calibrate --field-of-view` "
+                "on labelled data"
                 if self.manifest.has_maps
-                else "is for a depth model",
+                else "applies only to a depth model",
                 field="field_of_view",
             )
         for promise in self.promises.each.values():
             promise.require_support(self.limits(given))
         if "tolerance" in asked and "max_error" not in given:
-            raise InputError("means nothing without max_error", field="tolerance")
+            raise InputError("has no effect without max_error", field="tolerance")
         options = self.fit(given, suspended)
         # Accepting nothing keeps a promise too. That is right where no caller chose the level for this very
         # version: it is the bundle's default, or a repair has replaced the version that supported it.
@@ -154,7 +156,7 @@ def limits_for(task: TaskName, labels: Sequence[str], given: Mapping[str, Any]) 
     if isinstance(max_missed, float):
         max_missed = _for_each_label(labels, "max_missed", dict.fromkeys(labels, max_missed))
     if costs is not None and not (costs := np.where(np.isnan(costs), 1, costs)).any():
-        raise InputError("must leave some label a cost above 0", field="costs")
+        raise InputError("must give at least one label a cost above 0", field="costs")
     rule = TASKS[task].rule(costs, given.get("tolerance"), max_error is not None)
     return Limits(given["confidence"], given["false_alarm_rate"], rule, max_error, max_missed)
 
@@ -162,7 +164,9 @@ def limits_for(task: TaskName, labels: Sequence[str], given: Mapping[str, Any]) 
 def _for_each_label(labels: Sequence[str], option: str, given: Mapping[str, float]) -> Floats | None:
     """NaN for a label that is left out, and None if all are."""
     if not labels:
-        raise InputError(f"{'by label, ' * (option == 'max_error')}is for a model of labels", field=option)
+        raise InputError(
+            f"{'by label, ' * (option == 'max_error')}applies only to a classifier", field=option
+        )
     known = Categories(labels)
     found = {known.find(label): value for label, value in given.items()}
     if None in found:

@@ -177,7 +177,7 @@ def test_the_papers_network_and_loss_can_be_chosen_and_are_served_with_softplus_
         (["--method", "enn", "--beta", 1], "--beta has no meaning"),
         (["--backbone", "facebook/dinov2-small", "--flip"], "--flip has no meaning"),
         (["--backbone", "facebook/dinov2-small", "--teacher", "any"], "add --backbone resnet10"),
-        (["--loss", "squared", "--teacher", "any"], "needs --loss belief"),
+        (["--loss", "squared", "--teacher", "any"], "only with --loss belief"),
     ],
 )
 def test_a_flag_that_would_do_nothing_is_refused(glyph_file, tmp_path, flags, message):

@@ -54,9 +54,11 @@ class ImageOptions:
 
 def train_images(job: Job, path: Path, options: ImageOptions) -> Bundle:
     if options.beta is not None and options.method == "enn":
-        raise CaveatError("--beta has no meaning for enn: it weighs the term that wenn adds")
+        raise CaveatError(
+            "--beta has no meaning for enn: it is the weight of the generated outliers, which only wenn uses"
+        )
     if options.teacher and options.loss != "belief":
-        raise CaveatError("--teacher teaches beliefs, so it needs --loss belief")
+        raise CaveatError("--teacher works only with --loss belief")
     outliers = _read_outliers(options.outliers, path) if options.outliers else None
     images = read_images(path)
     classes, truths = images.classes, list(images.examples.truths)

@@ -39,7 +39,7 @@ class Start:
             return None
         if lost := [label for label in job.start.manifest.labels if label not in labels]:
             warn(
-                f"this data has no example of {some(map(quoted, lost))}, so the new model will never say that"
+                f"this data has no example of {some(map(quoted, lost))}, so the new model will never predict that"
             )
         if not job.warm:
             return None

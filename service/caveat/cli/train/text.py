@@ -56,7 +56,9 @@ def text(
     FILE is a CSV, TSV, Excel, Parquet or JSON Lines table with a column of texts and a column of labels.
     """
     if flags["beta"] is not None and flags["method"] == "enn":
-        raise CaveatError("--beta has no meaning for enn: it weighs the term that wenn adds")
+        raise CaveatError(
+            "--beta has no meaning for enn: it is the weight of the generated outliers, which only wenn uses"
+        )
     if flags["outliers"] and flags["outliers"].samefile(file):
         raise CaveatError(f"--outliers {flags['outliers']} is the training data: keep the two apart")
     flags["example"] = text_example(flags["example"])

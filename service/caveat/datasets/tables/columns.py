@@ -65,7 +65,7 @@ def data_rows(table: Table) -> list[Row]:
     if not rows:
         raise CaveatError(f"{table.path} has a header but no rows")
     if error := next((row.error for row in rows if row.error), None):
-        raise CaveatError(f"{table.path}, {error}; mend or delete that row")
+        raise CaveatError(f"{table.path}, {error}; correct or delete that row")
     if sums := [row for row in rows if SUBTOTAL.fullmatch(first_words(row.cells)[1])]:
         warn(
             f"{table.path.name}: {len(sums):,} row(s) are read as data but may sum up others, such as row "
@@ -78,7 +78,7 @@ def text_rows(table: Table, column: int) -> list[Row]:
     """Those with a text. The others join `table.skipped`."""
     rows = with_gaps(table, list(table.rows()))
     if error := next((row.error for row in rows if row.error), None):
-        raise CaveatError(f"{table.path}, {error}; mend or delete that row")
+        raise CaveatError(f"{table.path}, {error}; correct or delete that row")
     empty = table.skipped["no text"] = [
         row.number for row in rows if is_blank(cell_as_text(row.cells[column]))
     ]
@@ -101,7 +101,7 @@ def read_groups(table: Table, rows: list[Row], name: str) -> Integers:
     for row in rows:
         if (text := read_text(row.cells[at])) is None:
             raise CaveatError(
-                f"{table.path}, {table.place(row.number, at)}: is empty; --group needs every row's"
+                f"{table.path}, {table.place(row.number, at)}: is empty; --group needs a value in every row"
             )
         groups.append(places.setdefault(category_key(whole_form(text)), len(places)))
     return np.array(groups)

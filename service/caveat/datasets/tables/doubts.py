@@ -27,7 +27,7 @@ def doubts(columns: Sequence[Column], cells: dict[str, list[Any]]) -> Iterator[s
         name = quoted(column.name)
         if column.type == "category" and (pairs := _lookalikes(column.values)):
             both = some(f"{quoted(usual)} and {quoted(rare)}" for usual, rare in pairs)
-            yield f"{name} has {both}, which are kept apart; mend any that are one"
+            yield f"{name} has {both}, which are kept as different categories; correct any that mean the same"
         elif column.type == "date":
             yield from _century(column, cells[column.name])
         elif column.type == "number":
@@ -39,7 +39,7 @@ def doubts(columns: Sequence[Column], cells: dict[str, list[Any]]) -> Iterator[s
                 stand_ins.setdefault(value, []).append(f"{name} ({count:,} times)")
     for value, places in stand_ins.items():
         yield (
-            f"{value:.15g} lies far from the other values in {some(places)}, and is learned as a real one. "
+            f"{value:.15g} lies far from the other values in {some(places)}, and is used as a real value. "
             f'If it means "no reading", pass --missing={value:.15g}'
         )
 

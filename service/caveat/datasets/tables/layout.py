@@ -27,7 +27,7 @@ class Layout:
         ordered = {c.name: c.values for c in table.features if c.type in ("date", "number")}
         moving = passing(time, ordered) if time else []
         if moving:
-            say(f"time alone makes no row unfamiliar, in {some(map(quoted, moving))}")
+            say(f"a later time does not make a row unfamiliar, in {some(map(quoted, moving))}")
         places = list(zip(schema.features, feature_columns(schema), strict=True))
         return cls(
             [own.start for feature, own in places if feature.type == "number" and feature.name not in moving],

@@ -31,9 +31,9 @@ def encode_outliers(rows: Sequence[Any], schema: TableInput, passing: Sequence[i
         if feature.type != "date" and at not in passing
     ]
     if not columns:
-        raise CaveatError("--outliers needs a feature that is no date and does not move with time")
+        raise CaveatError("--outliers needs a feature that is not a date and does not move with time")
     batch = TableEncoder(schema).encode(rows)
     unseen = np.array(batch.unseen)
-    known = f"; {unseen.sum():,} hold a new category or gap, and are flagged with no training"
+    known = f"; {unseen.sum():,} hold a new category or a missing value, and are flagged anyway"
     say(f"read {len(batch):,} outliers{known * bool(unseen.any())}")
     return None if unseen.all() else Outliers(batch.tensor[~unseen], columns)

@@ -60,7 +60,7 @@ def _accepted(assessment: Assessment) -> Breakdown:
             rows.append(replace(Row.of_misses(asked(level), check), count=count))
         else:
             rows.append(Row(asked(level), None, level, count="none"))
-    reading = "The share that needs no person, if at most `max_error` of it may be wrong."
+    reading = "The share that needs no person, if at most `max_error` of those answers may be wrong."
     if tolerance is not None:
         unit = assessment.predictor.manifest.targets[0].unit
         miss = f"{tolerance} of the truth" if isinstance(tolerance, str) else amount(tolerance, unit, 6)

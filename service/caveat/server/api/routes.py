@@ -44,7 +44,7 @@ KeyName = Annotated[str | None, Depends(label_key)]
 MEANINGS = {
     400: "The body cannot be read",
     401: "The API key is missing or wrong",
-    403: "The key's role is too small, or the request comes from another site's page",
+    403: "The key's role does not allow this, or the request comes from another site's page",
     404: "Unknown model or version",
     408: "The body did not arrive in time",
     413: "Past a size limit",

@@ -22,7 +22,7 @@ def _header(name: str, meaning: str) -> dict[str, Any]:
 
 
 IDEMPOTENCY_KEY = _header(
-    "Idempotency-Key", "Sent again with the same key and body, a request takes effect once"
+    "Idempotency-Key", "A request that is sent again with the same key and body takes effect once"
 )
 TRIAL = _header("Caveat-Trial", "`true` keeps the answers out of the record, and so out of the audit")
 
@@ -100,7 +100,7 @@ _FITTED = {
         "With a limit by label, what is expected for each: the share of all inputs that is accepted as another label, "
         "and the shares of its own cases that are accepted as it, accepted as another, and sent to a person",
     ),
-    "suspended": (list[str], "The broken promises for whose sake some answers are `ambiguous` now"),
+    "suspended": (list[str], "The broken promises that now make some answers `ambiguous`"),
 }
 
 
@@ -136,9 +136,11 @@ PredictResponse = create_model(
 
 class Problem(_Closed):
     type: Literal["value_error", "too_large", "doubtful"]
-    loc: list[str | int] = Field(description='Such as `["body", "inputs", 3, "age"]`')
+    loc: list[str | int] = Field(description='The path to the fault, such as `["body", "inputs", 3, "age"]`')
     msg: str
 
 
 class PredictError(_Closed):
-    detail: str | list[Problem] = Field(description="A list where an input or an option is at fault")
+    detail: str | list[Problem] = Field(
+        description="A list if an input or an option is at fault, and otherwise a sentence"
+    )

@@ -68,7 +68,7 @@ class Registry:
             if not self.models:
                 raise Refusal(503, "no model is in service")
             if len(self.models) > 1:
-                raise InputError(f"is needed where several models are served: {known}", field="model")
+                raise InputError(f"is needed because several models are served: {known}", field="model")
             (model,) = self.models.values()
         if version is not None and version != model.version:
             raise Refusal(404, f"unknown version; the one in service is {model.version}")

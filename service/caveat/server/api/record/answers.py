@@ -32,8 +32,8 @@ class Filters(BaseModel):
     model: str | None = Field(None, description="May be left out where exactly one model is served")
     verdict: Verdict | None = None
     audit: bool | None = None
-    labelled: bool | None = Field(None, description="Whether it has a truth, or is marked foreign")
-    doubtful: bool | None = Field(None, description="Whether it has a truth that waits for a person")
+    labelled: bool | None = Field(None, description="Whether the answer has a truth, or is marked foreign")
+    doubtful: bool | None = Field(None, description="Whether the answer has a truth that waits for a person")
     reference: Reference | None = None
     before: str | None = Field(None, pattern=f"^{ID.pattern}$", description="The last page's `next`")
     limit: int = Field(50, ge=1, le=PAGE)

@@ -52,7 +52,7 @@ from caveat.server.service import Service
 
 LEASE_SECONDS = 300
 _PREVIEW_SIDE, _LOSSLESS_SIDE = 1024, 256
-_TAKEN = "this answer has had its truth from someone else in the meantime"
+_TAKEN = "someone else has labelled this answer in the meantime"
 _CONFLICT = {409: {"model": Error, "description": "The answer's truth is not this reviewer's"}}
 
 # A large photo takes hundreds of megabytes while it is decoded.
