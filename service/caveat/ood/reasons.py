@@ -49,7 +49,13 @@ class Reasons:
         self._rows *= self._counts
         self._across = np.ascontiguousarray(self._rows.T)
         self._norms = np.add.reduceat(np.square(self._across), self._starts)
-        self._widths = [columns.stop - columns.start for columns in self._columns]
+        # With a 1 before each feature's columns, one product gives 2·x·r − r², for all training rows r.
+        self._parts = [
+            (slice(own.start + at, own.stop + at + 1), np.vstack([-self._norms[at], 2 * self._across[own]]))
+            for at, own in enumerate(self._columns)
+        ]
+        self._widths = np.array([columns.stop - columns.start for columns in self._columns])
+        self._padded = np.arange(self._widths.sum()) + 1 + np.arange(len(self._widths)).repeat(self._widths)
         ranges = np.array(list(map(self._range, self._features, self._starts)))
         self._lowest, self._highest = ranges.clip(-2 * FURTHEST, 2 * FURTHEST).astype(np.float32).T
         self._places = {feature.name: at for at, feature in enumerate(self._features)}
@@ -142,20 +148,23 @@ class Reasons:
             if not odd.any():
                 break
             going, own, squares = going[odd], own[odd], squares[odd]
-            without = np.array(
-                [
-                    (squares - norms + 2 * own[:, columns] @ self._across[columns]).min(axis=1)
-                    for columns, norms in zip(self._columns, self._norms, strict=True)
-                ]
-            ).T
-            gains = (
-                squares.min(axis=1, keepdims=True) - without + np.add.reduceat(own**2, self._starts, axis=1)
-            )
+            gains = squares.min(axis=1, keepdims=True) - self._nearest_without_each(own, squares)
             gains[~left[going]] = -np.inf
             notable = (gains.max(axis=1) >= _NOTABLE * nearest[odd]) | ~explained[going]
             going, best = going[notable], gains.argmax(axis=1)[notable]
             weights[going, best], left[going, best], explained[going] = weight, False, True
         return weights
+
+    def _nearest_without_each(self, rows: Floats, squares: Floats) -> Floats:
+        """(N, F): the least of the (N, M) `squares`, once each feature's part is taken out of them."""
+        padded = np.ones((len(rows), rows.shape[1] + len(self._parts)), np.float32)
+        padded[:, self._padded] = rows
+        least, rest = np.empty((len(self._parts), len(rows)), np.float32), np.empty_like(squares)
+        for own, (columns, part) in zip(least, self._parts, strict=True):
+            np.matmul(padded[:, columns], part, out=rest)
+            rest += squares
+            rest.min(axis=1, out=own)
+        return least.T - np.add.reduceat(np.square(rows), self._starts, axis=1)
 
     def _by_nearest_row(self, rows: Floats) -> tuple[Floats, Flags]:
         """As formats 1 and 2 answer: each feature's part in the distance to the nearest row, and which are odd."""
