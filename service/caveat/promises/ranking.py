@@ -45,8 +45,9 @@ class StratifiedRanking:
         sizes = np.bincount(strata, minlength=_CAUSES + (self._labels.strata if self._labels else 0))
         self._all = np.sort(scores)
         self._scores = [np.sort(scores[strata == at]) for at in range(len(sizes))]
-        # The turn of each stratum's highest score, of its second highest, and so on to a new lowest.
-        turns = [np.arange(size + 1) / (size + 1) for size in sizes]
+        # The turn of each stratum's highest score, of its second highest, and so on to a new lowest. It is
+        # the p-value within the stratum, but 0 for the highest, so that a small stratum can still flag at any rate.
+        turns = [np.r_[0, np.arange(2, size + 2)] / (size + 1) for size in sizes]
         ordinary = len(scores) - sizes[UNSEEN] - sizes[OUT_OF_RANGE]
         turns[UNSEEN] = (np.arange(sizes[UNSEEN] + 1) - _HEAD_START) / (max(ordinary, sizes[UNSEEN]) + 1)
         turns[OUT_OF_RANGE] = np.arange(sizes[OUT_OF_RANGE] + 1) - len(scores) - _CAUSES
