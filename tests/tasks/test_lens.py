@@ -196,7 +196,7 @@ def test_calibrating_makes_the_sites_camera_the_bundles_own(
 
 
 def test_a_photo_with_no_angle_gets_an_interval_that_allows_for_another_lens(folder, tmp_path):
-    own, zoomed = (rooms.write_rooms(tmp_path / str(units), 100, per_metre=units) for units in (1000, 1200))
+    own, zoomed = (rooms.write_rooms(tmp_path / str(units), 100, per_metre=units) for units in (1000, 1250))
 
     def coverage(bundle, data, *flags):
         return json.loads(run(evaluate, bundle, data, "--json", *flags))["coverage"]

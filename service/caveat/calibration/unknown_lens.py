@@ -14,7 +14,7 @@ from caveat.heads.forecast import Pixels
 from caveat.promises.coverage import Coverage
 
 # The default confidence holds for a lens this many times longer or shorter than the bundle's own.
-_ZOOM = 1.2
+_ZOOM = 1.25
 _ALLOWANCES = np.geomspace(1e-3, 1, 256)
 
 
