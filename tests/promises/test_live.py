@@ -141,3 +141,10 @@ def test_equal_inputs_are_one_case_unless_the_table_has_few_distinct_rows():
     assert keys[first_of_each_case(keys, calibration)].tolist() == [2, 4, 5, 6]
     calibration.ood_scores[:300] = 0.5
     assert keys[first_of_each_case(keys, calibration)].tolist() == [2, 4, 2, 2, 5, 6]
+
+
+def test_misses_far_above_the_promise_do_not_hold_even_where_a_small_calibration_set_excuses_them():
+    promise = fitter_of(labelled_cases(np.random.default_rng(0), 30, [0.5, 0.5])).promises.each["coverage"]
+    for every, status in ((9, "holds"), (4, "unknown")):
+        outcomes = Outcomes.of(np.arange(400) % every == 0, True, 0.1, True)
+        assert standing_of(promise, outcomes, 0.1, 0)[0].status == status

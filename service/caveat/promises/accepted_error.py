@@ -16,6 +16,8 @@ from caveat.promises.checks import measure_share
 RISK = 0.1
 """The share of calibration draws for which the promise may break."""
 _STARTS, _STEPS = 4, 50
+# With fewer candidates, as a rare label has, one start with all of the risk accepts more than several.
+_FEWEST_FOR_STARTS = 150
 
 
 class AcceptedError(Promise[Floats | None]):
@@ -39,8 +41,9 @@ class AcceptedError(Promise[Floats | None]):
         for segment, members in enumerate(segments):
             for column in np.flatnonzero(~np.isnan(levels)):
                 own = usable & members & (_columns(fitted, left) == column)
+                starts = 1 if len(levels) > 1 and own.sum() < _FEWEST_FOR_STARTS else _STARTS
                 fitted[segment, column] = most_doubt(
-                    doubts[own], wrong[own], answers.groups[own], levels[column]
+                    doubts[own], wrong[own], answers.groups[own], levels[column], starts
                 )
         return fitted
 
@@ -72,7 +75,9 @@ def _columns(fitted: Floats, decisions: Decisions) -> Integers | int:
     return decisions.prediction if fitted.shape[1] > 1 else 0
 
 
-def most_doubt(doubts: Floats, wrong: Floats, groups: Integers, max_error: float) -> float:
+def most_doubt(
+    doubts: Floats, wrong: Floats, groups: Integers, max_error: float, starts: int = _STARTS
+) -> float:
     """Tests ever larger sets of the surest examples, and keeps the largest whose error is shown to be low enough.
 
     The surest few can never pass, so the risk is shared between several starts. A test that passes hands
@@ -84,17 +89,17 @@ def most_doubt(doubts: Floats, wrong: Floats, groups: Integers, max_error: float
     # An example counts for less than one where they come in groups that are wrong together.
     order, worth = np.argsort(doubts), measure_share(wrong, groups).trials / count
     doubts, mistakes = doubts[order], wrong[order].cumsum()
-    starts = np.ceil(np.geomspace(min(count / 2, max(40, min(count / 10, 500))), 0.8 * count, _STARTS))
-    wanted = np.r_[starts, np.ceil(np.arange(1, _STEPS + 1) * count / _STEPS)].astype(int)
+    firsts = np.ceil(np.geomspace(min(count / 2, max(40, min(count / 10, 500))), 0.8 * count, starts))
+    wanted = np.r_[firsts, np.ceil(np.arange(1, _STEPS + 1) * count / _STEPS)].astype(int)
     # Equal doubts are accepted together or not at all.
     ends = np.searchsorted(doubts, doubts[wanted - 1], side="right")
-    sizes, begun = np.unique(ends), ends[:_STARTS].tolist()
+    sizes, begun = np.unique(ends), ends[:starts].tolist()
     misses, hits = worth * mistakes[sizes - 1], worth * (sizes - mistakes[sizes - 1])
     # Clopper and Pearson's test: the chance of so few mistakes, were the error `max_error`.
     chances = np.where(hits > 0, scipy.special.betainc(hits, misses + 1, 1 - max_error), 1)
     accepted, risk = 0, 0.0
     for size, chance in zip(sizes.tolist(), chances.tolist(), strict=True):
-        risk += begun.count(size) * RISK / _STARTS
+        risk += begun.count(size) * RISK / starts
         accepted, risk = (size, risk) if risk and chance <= risk else (accepted, 0.0)
     # Halfway to the next example, so that rounding cannot part an input from its equals.
     return (

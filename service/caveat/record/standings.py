@@ -6,9 +6,11 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 
 from caveat.promises.base import TOTAL, Outcomes, Part, Promise
+from caveat.promises.checks import Share
 from caveat.promises.live import ALARM, PART_ALARM, broken_since, tolerances
 
 FEWEST_TO_HOLD = 30
+_FAR_SHORT = 1.5
 
 
 class Measured(BaseModel):
@@ -79,7 +81,10 @@ def standing_of(
             segment=segment,
         )
         if start is None:
-            standing.status = "holds" if len(rows) >= FEWEST_TO_HOLD and bias >= 0 else "unknown"
+            # A small calibration set excuses much, which is no reason to say that the promise holds.
+            fewest = Share(float(own.misses.mean()), len(rows), len(rows)).bounds[0]
+            sound = len(rows) >= FEWEST_TO_HOLD and bias >= 0 and fewest <= _FAR_SHORT * own.promised.mean()
+            standing.status = "holds" if sound else "unknown"
         else:
             standing.status = "broken" if bias <= 0 else "unknown"
             standing.since_break = Measured(
