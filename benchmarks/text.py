@@ -1,6 +1,6 @@
-"""A text model's requests a second, over its bare graph's: `python -m benchmarks.text BUNDLE FILE`.
+"""The requests a second of a model that reads text, over its bare graph's: `python -m benchmarks.text BUNDLE FILE`.
 
-FILE is a table of texts, as `caveat predict` takes it. Needs Linux, two idle cores and wrk.
+FILE is a table of its inputs, as `caveat predict` takes it. Needs Linux, two idle cores and wrk.
 """
 
 import os
@@ -47,9 +47,9 @@ def main(bundle, file, seconds, repeats):
             "The bare graph": partial(bare_graph, runtime, batch, seconds, len(batch)),
         }
         found = rounds(turns, repeats)
-    click.echo(
-        f"{runtime.precision}, {(batch.tensor >= 0).sum() / len(batch):.1f} tokens a text, {CLIENTS} clients"
-    )
+    layouts = predictor.network.encoder.layouts
+    tokens = sum((batch.arrays[name] >= 0).sum() for name in layouts if layouts[name].ragged)
+    click.echo(f"{runtime.precision}, {tokens / len(batch):.1f} tokens an input, {CLIENTS} clients")
     for name, figures in found.items():
         click.echo(f"{name}: {np.median(figures['rates']):,.0f} a second")
     middle, low, high = ratio(*(figures["rates"] for figures in found.values()))

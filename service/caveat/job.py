@@ -44,6 +44,8 @@ class Job:
     warm: bool = False
     """Whether training starts from its weights."""
     known: Known | None = None
+    folds: int = 5
+    """For a recipe that cross-fits."""
 
     @property
     def checkpoints(self) -> Path:

@@ -17,7 +17,7 @@ from caveat.promises.conformal import examples_needed
 _SPARE = 3
 # Examples of one group are near copies, so the promises rest on how many groups calibrate.
 _CALIBRATION_GROUPS = 25
-_FOLDS = 5
+_FEWEST_GROUPS = 5
 
 
 @dataclass(frozen=True)
@@ -118,10 +118,10 @@ def cross_fit(
     names, classes = np.unique(np.zeros(count) if labels is None else np.array(labels), return_inverse=True)
     _, units = np.unique(np.arange(count) if groups is None else groups, return_inverse=True)
     sizes = np.bincount(units)
-    if len(sizes) < _FOLDS:
+    if len(sizes) < _FEWEST_GROUPS:
         raise _too_few_groups(sizes)
     queue, _ = _queue(units, classes, 0, np.random.default_rng(job.origin.seed))
-    stretches = (_FOLDS * (np.cumsum(sizes[queue]) - sizes[queue] / 2) / count).astype(int)
+    stretches = (job.folds * (np.cumsum(sizes[queue]) - sizes[queue] / 2) / count).astype(int)
     # A handful of rows cannot tell when to stop, so a tiny table gives up a larger share.
     validating = max(0.08 * count, min(0.16 * count, 30))
     folds = []

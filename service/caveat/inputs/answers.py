@@ -10,7 +10,15 @@ from typing import Any
 from caveat.bundle.schema import AnswerFeature, ConfidenceScale
 from caveat.errors import InputError
 from caveat.inputs.categories import category_key
-from caveat.inputs.cells import LONGEST_VALUE, CellError, is_missing, read_lone_number, read_text, whole_form
+from caveat.inputs.cells import (
+    LONGEST_VALUE,
+    CellError,
+    is_missing,
+    read_boolean,
+    read_lone_number,
+    read_text,
+    whole_form,
+)
 
 PLACE, REFUSAL, LENGTH, DIGITS, IN_TEXT = range(5)
 """An answer's columns. Its place among the feature's categories counts from 1, and is 0 for any other answer."""
@@ -24,6 +32,8 @@ _REFUSAL = re.compile(
 _WORDS = {"very low": 0.1, "low": 0.3, "medium": 0.6, "moderate": 0.6, "high": 0.85, "very high": 0.95}
 _WORDS |= {"unsure": 0.3, "uncertain": 0.3, "likely": 0.75, "confident": 0.85, "sure": 0.9, "certain": 0.99}
 _WORDS |= {"medium low": 0.45, "medium high": 0.75, "very confident": 0.95}
+_GRADES = dict.fromkeys(("right", "correct", "pass", RIGHT), True)
+_GRADES |= dict.fromkeys(("wrong", "incorrect", "fail", WRONG), False)
 # Keeps the log odds of a stated 0 or 1 near those of 1% and 99%.
 _MARGIN = 0.005
 
@@ -40,6 +50,15 @@ def answer_key(text: str) -> str:
 
 def is_right(answer: str | None, truth: str) -> bool:
     return truth == RIGHT or (truth != WRONG and answer_key(answer or "") == answer_key(truth))
+
+
+def read_grade(cell: Any) -> dict[str, bool] | None:
+    if (right := _GRADES.get(answer_key(str(cell)))) is None:
+        try:
+            right = read_boolean(cell)
+        except CellError:
+            raise CellError(cell, "is not yes, no, right or wrong") from None
+    return None if right is None else {"right": right}
 
 
 def is_refusal(key: str) -> bool:

@@ -124,7 +124,11 @@ def _examples(
         return found
 
     def truth(answer: Answer) -> Any:
-        return None if answer.foreign else truths.as_example((whole(answer) if truths.maps else answer).truth)
+        if answer.foreign:
+            return None
+        return truths.as_example(
+            truths.beside((whole(answer) if truths.maps else answer).truth, answer.input)
+        )
 
     inputs = Lazy(answers, lambda answer: whole(answer).input if answer.input is None else answer.input)
     names, own = [f"answer {answer.id}" for answer in answers], [sizes[a.id] for a in answers if sizes]

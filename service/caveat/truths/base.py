@@ -87,8 +87,8 @@ class Truths(ABC):
 
         return read
 
-    def beside(self, truth: Any, given: Mapping[str, Any]) -> Any:
-        """A stored truth as it is exported in the row of its input."""
+    def beside(self, truth: Any, given: Any) -> Any:
+        """A stored truth in the form that training has, once it is exported beside its input."""
         return truth
 
     def cells(self, truth: Any) -> list[Any]:

@@ -9,13 +9,9 @@ from caveat.datasets.load import DataOptions
 from caveat.errors import InputError
 from caveat.files import Table
 from caveat.files.header import name_key
-from caveat.inputs.answers import RIGHT, WRONG, answer_key, is_right
-from caveat.inputs.cells import CellError, read_boolean
+from caveat.inputs.answers import RIGHT, WRONG, answer_key, is_right, read_grade
 from caveat.inputs.text import read_text_cell
 from caveat.truths.base import ReadCell, Truths
-
-_GRADES = dict.fromkeys(("right", "correct", "pass", RIGHT), True)
-_GRADES |= dict.fromkeys(("wrong", "incorrect", "fail", WRONG), False)
 
 
 class JudgeTruths(Truths):
@@ -65,22 +61,18 @@ class JudgeTruths(Truths):
 
     def beside(self, truth: Any, given: Mapping[str, Any]) -> Any:
         """So that `train judge` reads an export with the flags that it was trained with."""
-        answer, truth = given[self._answer["name"]], self.as_example(truth)
+        answer = given[self._answer["name"]]
         if self._answer["graded"]:
-            return "yes" if is_right(answer, truth) else "no"
-        return answer if truth == RIGHT and answer else truth
+            return {"right": is_right(answer, self.as_example(truth))}
+        return answer.strip() if answer and truth == {"right": True} else truth
+
+    def cells(self, truth: Any) -> list[Any]:
+        if self._answer["graded"] and isinstance(truth, dict):
+            return ["yes" if truth["right"] else "no"]
+        return [self.as_example(truth)]
 
     def _read_answer(self, cell: Any) -> Any:
         text = read_text_cell(LONGEST_TEXT, cell)
         if text in (RIGHT, WRONG):
             return {"right": text == RIGHT}
         return text and self._spellings.get(answer_key(text), text.strip())
-
-
-def read_grade(cell: Any) -> dict[str, bool] | None:
-    if (right := _GRADES.get(answer_key(str(cell)))) is None:
-        try:
-            right = read_boolean(cell)
-        except CellError:
-            raise CellError(cell, "is not yes, no, right or wrong") from None
-    return None if right is None else {"right": right}

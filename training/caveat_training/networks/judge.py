@@ -17,6 +17,8 @@ STATED, ANSWER, CURVE, COLUMNS = "stated", "answer", "curve", "columns"
 """The groups of inputs, beside one for each text."""
 # The log odds that an empty answer, a refusal or an answer that is no label starts from.
 _NO_ANSWER = -5.0
+# Each answer also has weights of its own, for where the outside model gives it wrongly. Chosen by cross-validation.
+_OWN_SCALE = 1.75
 _EXCLUDED = 1e4
 # Where there are more labels, too few examples show which of them the outside model confuses.
 _MOST_CONFUSED = 50
@@ -97,6 +99,7 @@ class Judge(nn.Module):
         self.rivals = labelled and described > 0
         if self.rivals:
             self.label_weights = nn.Parameter(torch.zeros(described, answers))
+            self.answer_weights = nn.Parameter(torch.zeros(answers, described))
             self.confusions = nn.Parameter(torch.zeros(answers if answers <= _MOST_CONFUSED else 1, answers))
 
     def forward(self, places: Tensor, first: Tensor, inputs: Tensor) -> tuple[Tensor, Tensor | None]:
@@ -109,7 +112,9 @@ class Judge(nn.Module):
         )
         if not self.rivals:
             return odds, None
-        logits = inputs[:, self.first :] @ (self.label_weights * self.scales[self.first :, None])
+        described, scales = inputs[:, self.first :], self.scales[self.first :]
+        odds = odds + (described * (_OWN_SCALE * scales * self.answer_weights)[places]).sum(dim=1)
+        logits = described @ (self.label_weights * scales[:, None])
         logits = logits + self.confusions[places.clamp(max=len(self.confusions) - 1)]
         given = (places[:, None] == torch.arange(len(self.offsets))).float()
         rivals = logits - _EXCLUDED * given

@@ -47,7 +47,8 @@ from caveat_training.recipes.row_texts import RowTexts
 from caveat_training.recipes.tables.splits import split_table
 from caveat_training.recipes.text_features import FromSummaries, load_encoder, named_outputs
 
-_STATED_SCALE, _TEXT_SCALE = 2.0, 0.025
+_FEW_ROWS = 5000
+_STATED_SCALE, _TEXT_SCALE = 2.0, 0.02
 _FURTHER_SCALES = {ANSWER: 0.5, CURVE: 0.15, COLUMNS: 0.2}
 # So many rows with one answer from the judge can decide a threshold by themselves.
 _LEAST_TIED, _LEAST_TIED_SHARE = 20, 0.02
@@ -70,7 +71,11 @@ def train_judge(
     max_tokens: int | None = None,
 ) -> Bundle:
     table, examples = judged.table, judged.table.examples()
-    job = noting_examples(replace(job, warm=False, device="cpu", coverage="overall"), examples)
+    # With more folds, each is closer to the judge that is served. That matters while the rows are few.
+    job = replace(
+        job, warm=False, device="cpu", coverage="overall", folds=10 if len(examples) <= _FEW_ROWS else 5
+    )
+    job = noting_examples(job, examples)
     folds = split_table(table, job, strata=judged.right.astype(str).tolist())
     encoder = load_encoder(backbone, max_tokens) if table.has_texts else None
     schema = TableInput(

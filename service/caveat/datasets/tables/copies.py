@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import scipy
 
 from caveat.arrays import Integers
+from caveat.datasets.near_copies import linked_groups
 from caveat.datasets.tables.training import TrainingTable
 
 # With fewer distinct rows than this, or one row making more than this share, repeats are what the table is.
@@ -63,10 +63,12 @@ def copy_key(text: str) -> str:
 
 def joined_groups(first: Integers, second: Integers) -> Integers:
     """The finest groups that keep those of both whole."""
-    size = 2 * len(first)
-    links = scipy.sparse.coo_array((np.ones(len(first)), (first, len(first) + second)), (size, size))
-    groups: Integers = scipy.sparse.csgraph.connected_components(links, directed=False)[1][first]
-    return groups
+    pairs = [
+        np.c_[np.arange(len(own)), firsts[kinds]]
+        for own in (first, second)
+        for _, firsts, kinds in [np.unique(own, True, True)]
+    ]
+    return linked_groups(len(first), np.concatenate(pairs))
 
 
 def _codes(values: Sequence[Any]) -> list[int]:

@@ -13,11 +13,10 @@ from caveat.datasets.tables.columns import Column
 from caveat.datasets.tables.schema import fit_feature, refit_feature
 from caveat.datasets.tables.training import TrainingTable
 from caveat.errors import CaveatError
-from caveat.inputs.answers import RIGHT, WRONG, answer_key, is_right
+from caveat.inputs.answers import RIGHT, WRONG, answer_key, is_right, read_grade
 from caveat.inputs.cells import CellError, is_missing, quoted
 from caveat.inputs.features import cell_encoder
 from caveat.progress import say, some, warn
-from caveat.truths.judged import read_grade
 
 # Answers are labels if no more than this share of the truths occurs only once, so that a new one is rare too.
 _MOST_SINGLE = 0.1
@@ -50,6 +49,10 @@ class JudgedTable:
         say(
             f"{right.mean():.1%} of the answers are right. "
             + (f"They are read as {len(labels):,} labels" if labels else "They are read as free strings")
+        )
+        spellings = {answer_key(label): label for label in labels}
+        target = replace(
+            target, values=[spellings.get(answer_key(truth), truth.strip()) for truth in target.values]
         )
         kept = {feature.name: feature for feature in earlier.input.features} if earlier else {}
         features, columns, rows = [], [], np.arange(len(right))
