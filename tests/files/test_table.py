@@ -63,6 +63,7 @@ def test_rows_between_two_stray_marks_in_a_csv_are_pointed_out(read, capsys):
 def test_a_file_with_no_header_is_read_whole_with_names_for_its_columns(read):
     rows = changed(at0="yes, and no", at1='"Hi" he said')
     assert read(joined(rows, "\t"), "a.txt", columns="y,text") == rows
+    assert read(joined([[*row, ""] for row in rows], "\t"), "b.txt", columns="y,text") == rows
     with pytest.raises(CaveatError, match="name its columns with --columns"):
         read(None, "a.txt")
     with pytest.raises(CaveatError, match=r"3 name\(s\), but the rows of .* have 2"):
@@ -87,6 +88,11 @@ def test_a_text_that_runs_on_into_unnamed_columns_is_joined_again(read, tmp_path
         book.active.append(row)
     book.save(tmp_path / "a.xlsx")
     assert read(joined(rows, ",") if name == "a.csv" else None, name) == SPILLED
+
+
+def test_a_text_is_joined_again_before_a_later_column(read):
+    rows = [[*(",".join(row).split(",") + [""] * 4)[:6], "x"] for row in SPILLED]
+    assert read(joined([["y,text,,,,,other"], *rows], ","), "a.csv") == SPILLED
 
 
 def test_cells_under_no_name_are_refused_where_they_cannot_be_a_texts_end(read, tmp_path):

@@ -80,8 +80,14 @@ def with_names(path: Path, candidates: list[Sheet], reading: Reading) -> Sheet:
     names = next(csv.reader([reading.columns or ""], skipinitialspace=True))
     if reading.header_row or not candidates or candidates[0].first_number == 0:
         raise CaveatError(f"--columns is for a table with no header, and {path} has one or is empty")
+    # Empty cells at the end of a row do not count.
     widths = [
-        Counter(len(cells) for cells in sheet.top if any(map(read_text, cells))) for sheet in candidates
+        Counter(
+            len(cells) if any(map(read_text, cells[len(names) :])) else min(len(cells), len(names))
+            for cells in sheet.top
+            if any(map(read_text, cells))
+        )
+        for sheet in candidates
     ]
     fitting = [
         (count[len(names)], -at) for at, count in enumerate(widths) if 2 * count[len(names)] > count.total()

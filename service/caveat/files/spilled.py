@@ -1,9 +1,11 @@
 """A text that was split at its commas, and runs on into columns that have no name."""
 
 import re
+import sys
 from collections.abc import Collection, Iterator
 from dataclasses import replace
 from functools import partial
+from itertools import pairwise
 
 from caveat.errors import CaveatError
 from caveat.files.cell_text import as_text
@@ -15,19 +17,24 @@ _UNNAMED = re.compile(r"|Unnamed: \d+")
 
 
 def with_texts_joined(sheet: Sheet, header_at: int, wanted: Collection[str], file: str) -> Sheet:
-    """The sheet without the unnamed columns at its end, where those follow a column of texts."""
+    """The sheet without the unnamed columns that follow a column of texts, or else end a table with one."""
     header = sheet.top[header_at]
     names = [read_text(cell) or "" for cell in header]
-    last = max(
-        (at for at, name in enumerate(names) if name in wanted or not _UNNAMED.fullmatch(name)), default=-1
-    )
-    if last in (-1, len(names) - 1):
+    named = [at for at, name in enumerate(names) if name in wanted or not _UNNAMED.fullmatch(name)]
+    # From a named column to the next, where unnamed ones lie between them.
+    if not (spans := {at: end for at, end in pairwise([*named, len(names)]) if end > at + 1}):
         return sheet
-    sample = [cells for cells in sheet.sample(header_at + 1) if len(cells) > last]
-    texts = [at for at in range(last + 1) if _are_texts([cells[at] for cells in sample])]
+    sample = [cells for cells in sheet.sample(header_at + 1) if len(cells) > named[-1]]
+    texts = [at for at in named if _are_texts([cells[at] for cells in sample])]
+    own = next((at for at in texts if at in spans), named[-1])
     # A column that every row fills is one of its own.
-    if not texts or all(any(map(read_text, cells[last + 1 : last + 2])) for cells in sample):
+    if (
+        not texts
+        or own not in spans
+        or all(any(map(read_text, cells[own + 1 : own + 2])) for cells in sample)
+    ):
         return sheet
+    end = spans[own] if own < named[-1] else sys.maxsize
     read = sheet.rows_after
     if (
         sheet.separator
@@ -37,23 +44,23 @@ def with_texts_joined(sheet: Sheet, header_at: int, wanted: Collection[str], fil
         read = partial(read, keep_spaces=True)
 
     def joined(cells: Cells) -> Cells:
-        end = max((at for at, cell in enumerate(cells) if read_text(cell)), default=0)
-        if end <= last or cells == header:
-            return cells[: last + 1]
-        pieces = ["" if cell is None else as_text(cell) for cell in cells[last : end + 1]]
-        return [*cells[:last], (sheet.separator or ",").join(pieces)]
+        pieces = ["" if cell is None else as_text(cell) for cell in cells[own:end]]
+        while len(pieces) > 1 and (cells == header or not pieces[-1].strip()):
+            pieces.pop()
+        text = [(sheet.separator or ",").join(pieces)] if pieces[1:] else cells[own : own + 1]
+        return [*cells[:own], *text, *cells[end:]]
 
     def rows(skip: int) -> Iterator[Cells]:
         for number, cells in enumerate(read(skip), skip + sheet.first_number):
-            if cells != header and any(map(read_text, cells[last + 1 :])):
-                if last not in texts:
+            if cells != header and any(map(read_text, cells[own + 1 : end])):
+                if own not in texts:
                     raise CaveatError(
                         f"{file}, row {number}: has cells in columns with no name. If {quoted(names[texts[-1]])} "
                         "was split at its commas, put it in quotation marks; otherwise name those columns"
                     )
                 if not any("runs on" in note for note in sheet.notes):
                     sheet.notes.append(
-                        f"{quoted(names[last])} runs on into columns with no name, first in row {number}, and is "
+                        f"{quoted(names[own])} runs on into columns with no name, first in row {number}, and is "
                         "joined again; if those cells are no part of it, name their columns"
                     )
             yield joined(cells)
