@@ -149,6 +149,7 @@ class _Featureless(Frozen):
     """So that code about features needs no case for the inputs that have none."""
 
     features: ClassVar[tuple[Feature, ...]] = ()
+    texts: ClassVar[tuple[TextFeature, ...]] = ()
     missing_values: ClassVar[tuple[MissingValue, ...]] = ()
 
 

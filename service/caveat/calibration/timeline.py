@@ -7,7 +7,7 @@ import numpy as np
 
 from caveat.arrays import Floats, Integers
 from caveat.bundle.manifest import ModelSpec
-from caveat.bundle.schema import TableInput
+from caveat.bundle.schema import Input
 from caveat.datasets.examples import Examples
 from caveat.datasets.tables.timeline import moments, passing, time_feature
 from caveat.errors import CaveatError
@@ -19,7 +19,7 @@ _PERIODS = 5
 
 @dataclass(frozen=True)
 class Timeline:
-    schema: TableInput
+    schema: Input
     times: Floats
     """Of each example. One with none counts as the earliest."""
     shown: list[str]
@@ -28,7 +28,7 @@ class Timeline:
 
     @classmethod
     def of(cls, spec: ModelSpec, examples: Examples, time: str) -> Self:
-        if not isinstance(schema := spec.input, TableInput):
+        if not (schema := spec.input).features:
             raise CaveatError("--time names a column of a table, and this model takes none")
         name, rows = time_feature(time, {f.name: f.type for f in schema.features}), list(examples.inputs)
         columns = {
