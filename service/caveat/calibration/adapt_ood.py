@@ -5,6 +5,7 @@ import numpy as np
 from caveat.arrays import Floats, Integers
 from caveat.bundle.calibration import PartArrays
 from caveat.bundle.manifest import OodPart
+from caveat.bundle.schema import TableInput
 from caveat.calibration.fit_ood import standardised
 from caveat.calibration.site import Site
 from caveat.datasets.folds import folds
@@ -38,7 +39,7 @@ def adapt_ood(old: OodScore, site: Site, rows: Integers) -> OodScore:
 
 def _with_ranges(old: OodScore, site: Site) -> OodScore:
     """A table model of format 1 or 2 has none yet."""
-    if not site.schema.features or any(part.kind == "range" for part in old.parts):
+    if not isinstance(site.schema, TableInput) or any(part.kind == "range" for part in old.parts):
         return old
     ignored = tuple(sorted({at for part in old.parts if part.source == INPUT for at in part.ignored}))
     part = OodPart(kind="range", source=INPUT, ignored=ignored)

@@ -31,7 +31,7 @@ _KEPT = {
         "method",
         "network",
     ),
-    *("seed", "time", "uncertainty_weight"),
+    *("random_split", "seed", "time", "uncertainty_weight"),
 }
 _NOT_KEPT = {"outliers": "--outliers", "group": "--group", "teacher": "--teacher"}
 

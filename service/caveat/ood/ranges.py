@@ -5,7 +5,7 @@ from typing import Self
 import numpy as np
 
 from caveat.arrays import Array, Floats, Integers
-from caveat.bundle.schema import Input
+from caveat.bundle.schema import TableInput
 from caveat.inputs.columns import feature_columns
 from caveat.inputs.features import FURTHEST
 
@@ -22,7 +22,7 @@ class Ranges:
         self._high, self._sign_high = (-limit for limit in _lower_limits(-most, -zero))
 
     @classmethod
-    def of(cls, schema: Input) -> Self:
+    def of(cls, schema: TableInput) -> Self:
         """A column that holds no number has no limit."""
         columns = feature_columns(schema)
         ends = np.tile([[-FURTHEST], [FURTHEST], [0]], columns[-1].stop)

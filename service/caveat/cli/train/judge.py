@@ -54,7 +54,7 @@ def judge(
     check_encoder_flags(flags)
     encoder = {name: flags.pop(name) for name in ("backbone", "max_tokens")}
     earlier = job.start.manifest if job.start else None
-    kept = earlier.input if earlier and earlier.input.kind == "table" else None
+    kept = earlier.input if earlier else None
     table = read_training_table(file, Roles((target or right or "",), **flags), reading, kept)
     judged = JudgedTable.of(table, right is not None, earlier)
     if dict(job.defaults).get("max_error") is None:

@@ -22,6 +22,8 @@ from caveat.cli.job_options import (
     time_option,
 )
 from caveat.cli.training import LABEL_METHODS, REGRESSION_METHODS, TABLE_BETA, TableOptions, train_table
+from caveat.datasets.tables.drift import with_its_time
+from caveat.datasets.tables.near_copies import with_near_copies_grouped
 from caveat.datasets.tables.timeline import time_feature
 from caveat.datasets.tables.training import Roles, read_training_table, with_targets_of
 from caveat.errors import CaveatError
@@ -72,8 +74,13 @@ from caveat.progress import warn
 @coverage_option
 @by_option
 @time_option
+@click.option(
+    "--random-split",
+    is_flag=True,
+    help="Split at random even if the table drifts or holds near copies. --time and --group still apply.",
+)
 @job_options
-def table(job: Job, file: Path, reading: Reading, **flags: Any) -> None:
+def table(job: Job, file: Path, reading: Reading, random_split: bool, **flags: Any) -> None:
     """Train on FILE, a CSV, TSV, Excel or Parquet table, to predict numbers or a label."""
     check_encoder_flags(flags)
     roles = Roles(
@@ -86,7 +93,7 @@ def table(job: Job, file: Path, reading: Reading, **flags: Any) -> None:
     if options.outliers and options.outliers.samefile(file):
         raise CaveatError(f"--outliers {options.outliers} is the training data: keep the two apart")
     earlier = job.start.manifest if job.start else None
-    kept = earlier.input if earlier and earlier.input.kind == "table" else None
+    kept = earlier.input if earlier else None
     found = read_training_table(file, roles, reading, kept)
     found = with_targets_of(earlier, found) if earlier else found
     options.method_for(found.labelled, len(found.targets))
@@ -100,9 +107,13 @@ def table(job: Job, file: Path, reading: Reading, **flags: Any) -> None:
     job.check(task, labels, types)
     if options.time is not None:
         options = replace(options, time=time_feature(options.time, types))
-    elif dates := [name for name, kind in types.items() if kind == "date"]:
+    elif not random_split:
+        found, time = with_its_time(found)
+        options = replace(options, time=time)
+        found = found if time or found.in_time_order else with_near_copies_grouped(found)
+    if options.time is None and (dates := [name for name, kind in types.items() if kind == "date"]):
         warn(
-            f"{quoted(dates[0])} is a date, so rows will become unfamiliar as time passes, and a random split can "
-            f"flatter the model. If it orders the rows, pass --time {shlex.quote(dates[0])}"
+            f"{quoted(dates[0])} is a date, so rows will become unfamiliar as time passes. "
+            f"If it orders the rows, pass --time {shlex.quote(dates[0])}"
         )
     train_table(job, found, options, reading)

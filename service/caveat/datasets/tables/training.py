@@ -10,7 +10,7 @@ import numpy as np
 
 from caveat.arrays import Integers
 from caveat.bundle.manifest import ModelSpec
-from caveat.bundle.schema import MissingValue, TableInput
+from caveat.bundle.schema import Input, MissingValue
 from caveat.datasets.examples import Examples, Lazy
 from caveat.datasets.tables.columns import (
     Column,
@@ -66,6 +66,8 @@ class TrainingTable:
     """Of the rows, as a spreadsheet shows them."""
     groups: Integers | None = None
     missing_values: tuple[MissingValue, ...] = ()
+    in_time_order: bool = False
+    """Whether the rows are in the order of time, which no feature gives."""
 
     @property
     def labelled(self) -> bool:
@@ -83,7 +85,7 @@ class TrainingTable:
 
 
 def read_training_table(
-    path: Path, roles: Roles, reading: Reading | None = None, kept: TableInput | None = None
+    path: Path, roles: Roles, reading: Reading | None = None, kept: Input | None = None
 ) -> TrainingTable:
     """Prints a summary of what it read. With `kept`, the features are those of an earlier model."""
     given = {

@@ -216,7 +216,7 @@ def prepare(
 ) -> Prepared:
     """With several folds the columns are scaled on all rows. That takes no truth, and lets them share a graph."""
     method, train = options.method_for(table.labelled, len(table.targets)), _trained(folds)
-    if earlier and isinstance(earlier.input, TableInput):
+    if earlier:
         pairs = zip(earlier.input.features, table.features, strict=True)
         features = tuple(refit_feature(feature, column, train) for feature, column in pairs)
     else:

@@ -37,10 +37,11 @@ def split_table(
         groups = alike if groups is None else joined_groups(alike, groups)
     complete = own & np.array([None not in row for row in zip(*values, strict=True)])
     labels = values[0] if table.labelled else strata
-    if strata or (time is None and not fitting and own.sum() <= MOST_ROWS_CROSS_FITTED):
+    times = next((moments(column.values) for column in table.features if column.name == time), None)
+    times = np.arange(len(own), dtype=float) if table.in_time_order else times
+    if strata or (times is None and not fitting and own.sum() <= MOST_ROWS_CROSS_FITTED):
         folds = cross_fit(len(own), job, labels, groups, complete)
     else:
-        times = next((moments(column.values) for column in table.features if column.name == time), None)
         folds = [split(len(own), job, labels, groups, complete, times, fitting)]
     return [
         replace(fold, **{name: rows[own[rows]] for name, rows in vars(fold).items() if name != "train"})
