@@ -60,6 +60,8 @@ def tab(browser):
 def visit(tab):
     """Opens an address afresh, and watches the page until the test ends."""
     with ExitStack() as stack:
+        # A review page that stayed open would lease the next test's items.
+        stack.callback(tab.goto, "about:blank")
 
         def visit(url, page=tab, within=None):
             page.goto("about:blank")

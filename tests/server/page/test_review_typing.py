@@ -173,7 +173,6 @@ def test_doubtful_truths_that_wait_are_confirmed_or_corrected(enter, audited):
     page.get_by_role("button", name="Confirm 104000 EUR").click()
     settle(page)
     corrected = {"id": in_sight(page)}
-    assert corrected != confirmed
     give(page, "104")
     assert [audited.read(result)["truth"] for result in (confirmed, corrected)] == [104000, 104]
     expect(page.locator("#queues [aria-current]")).to_have_text("Doubtful 0")

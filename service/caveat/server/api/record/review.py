@@ -179,8 +179,8 @@ def _item(service: Service, answer: Answer) -> ReviewItem:
     given = request_input(answer, partial(_preview, service, answer.model))
     schema = find_model(service, answer.model)[1].input
     if given and answer.audit and schema.features:
-        # A column of scores is the prediction itself.
-        plain = {feature.name for feature in schema.features if not getattr(feature, "score", None)}
+        # A column of scores is the prediction itself, and a stated confidence would sway a reviewer as much.
+        plain = {f.name for f in schema.features if not getattr(f, "score", None) and f.type != "confidence"}
         given = {name: value for name, value in given.items() if name in plain}
     queue: Queue = "audit" if answer.audit or answer.verdict == "accept" else answer.verdict
     return ReviewItem(

@@ -37,6 +37,9 @@ export const moment = (time) => new Date(time).toLocaleString(undefined, { dateS
 
 export const withUnit = (text, unit) => (unit ? `${text} ${unit}` : text);
 
+/** The service gives its reasons as clauses. */
+export const sentence = (text) => text.charAt(0).toUpperCase() + text.slice(1).replace(/\.?$/, ".");
+
 export const count = (many, one, several = `${one}s`) => `${number(many, 21)} ${many === 1 ? one : several}`;
 
 export function listed(words) {

@@ -41,7 +41,7 @@ function chosen({ prediction, probabilities, prediction_set: [likeliest] }) {
 
 function accepted(model, { max_error: limit, tolerance, results: [result] }) {
   if (model.task === "classification") return `the answer is ${chosen(result)}.`;
-  if (model.task === "judge") return `${labels([result.prediction])} is very likely right (${probability(result.probability_right)}).`;
+  if (model.task === "judge") return `the chance that ${labels([result.prediction])} is right is ${probability(result.probability_right)}.`;
   if (model.task !== "regression")
     return `this ${model.task === "depth" ? "photo" : "row"} is like those that the model learned from.`;
   const [{ name, unit }] = model.targets;

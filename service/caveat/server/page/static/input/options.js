@@ -31,8 +31,11 @@ const group = (fields, read = () => readAll(fields)) => ({ fields, read, nodes: 
 
 const lacking = (...why) => ({ ...group([]), nodes: [hint(...why)] });
 
-const promises = ({ options }) =>
-  group(PROMISES.filter(({ name }) => options[name]).map((each) => slider({ ...each, ...supportedStops(each.stops, options[each.name]) })));
+function promises({ task, options }) {
+  // A judge gives no interval or set.
+  const made = PROMISES.filter(({ name }) => task !== "judge" || name !== "confidence");
+  return group(made.map((each) => slider({ ...each, ...supportedStops(each.stops, options[each.name]) })));
+}
 
 function errorLimit({ task, options, targets }) {
   const command = el("code", {}, "caveat calibrate");

@@ -3,6 +3,7 @@
 import { Refusal, get, listModels } from "../api.js";
 import { clearError, notify, setBusy, showError } from "../banners.js";
 import { byId, el } from "../dom.js";
+import { sentence } from "../format.js";
 import { onFiles } from "../input/files.js";
 import { Desk } from "./desk.js";
 import { itemView } from "./item.js";
@@ -73,7 +74,7 @@ function answer(given, typed = false) {
 /** A doubtful truth is saved only by its own button, which no key presses by a slip. */
 function ask(why, title, given) {
   const button = el("button", { type: "button", onclick: () => answer(given) }, title);
-  byId("doubt").replaceChildren(el("p", {}, el("b", {}, "Is this right? "), why), button);
+  byId("doubt").replaceChildren(el("p", {}, el("b", {}, "Is this right? "), sentence(why)), button);
 }
 
 function askAboutWaitingTruth() {

@@ -52,7 +52,7 @@ export function showEmpty({ item, waiting, queue, skipped }, unskip) {
 /** A truth or a prediction. */
 function inWords({ task, targets }, value, format) {
   if (typeof value === "string") return labels([value]);
-  if (task === "judge") return "“wrong”";
+  if (task === "judge") return value.right ? "right" : "wrong";
   if (task === "depth") return `a depth map of ${value.shape[1]} × ${value.shape[0]}`;
   if (task === "regression") return withUnit(format(value), targets[0].unit);
   const known = targets.filter(({ name }) => value[name] != null);
@@ -71,7 +71,7 @@ function lastStep(model, { answer, undone }) {
   if (undone) return [el("b", {}, "Undone."), ` Your answer, ${truthInWords(model, answer)}, is withdrawn.`];
   const { foreign, truth, result } = answer;
   if (model.task === "judge") {
-    const saved = foreign ? "as foreign" : typeof truth !== "string" ? "as wrong" : truth === result.prediction ? "as right" : labels([truth]);
+    const saved = `${typeof truth === "string" ? "" : "as "}${truthInWords(model, answer)}`;
     return [el("b", {}, `Saved ${saved}.`), ` The judge ${VERDICTS[result.verdict]}.`];
   }
   const said = model.task === "depth" ? "" : `said ${inWords(model, result.prediction, (value) => number(value, 4))}, and `;

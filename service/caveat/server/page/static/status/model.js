@@ -1,7 +1,7 @@
 // One model on the status page: its promises, what waits for review, and its versions.
 
 import { el, hint } from "../dom.js";
-import { count, moment, number } from "../format.js";
+import { count, moment, number, sentence } from "../format.js";
 import { QUEUES } from "../review/progress.js";
 import { reviewLink } from "./needs.js";
 import { plot } from "./plot.js";
@@ -32,7 +32,7 @@ function promiseTile(name, promise, { timeline, versions, promises }) {
     points.length ? plot(promise, points, versions) : el("p", { class: "hint unplotted" }, "No audited truth counts for it yet."),
     broken.length > 0 && el("ul", { class: "parts" }, broken.map(line)),
     others.length > 0 &&
-      more(`${name} ${promise.name}`, count(others.length, broken.length ? "other part" : "part"), el("ul", { class: "parts" }, others.map(line))),
+      more(`${name} ${promise.name}`, broken.length ? "The other labels and segments" : "By label and segment", el("ul", { class: "parts" }, others.map(line))),
   );
 }
 
@@ -73,7 +73,7 @@ function versionList(name, { version, versions, held }) {
 function reviewCounts(name, { review, promises }) {
   const row = ([queue, title]) =>
     el("li", {}, review[queue] ? reviewLink(name, queue, title) : title, el("b", {}, number(review[queue] ?? 0, 21)));
-  return el("div", { class: "queues" }, el("h3", {}, "Waiting for review"), el("ul", {}, Object.entries(QUEUES).map(row)), promises.warnings.map((text) => hint(text)));
+  return el("div", { class: "queues" }, el("h3", {}, "Waiting for review"), el("ul", {}, Object.entries(QUEUES).map(row)), promises.warnings.map((text) => hint(sentence(text))));
 }
 
 export function modelCard({ model: { name, description }, history, failure }) {

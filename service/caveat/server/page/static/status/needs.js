@@ -1,7 +1,7 @@
 // What a model needs of a person, and what they should do about it.
 
 import { el } from "../dom.js";
-import { count, listed, shellWord } from "../format.js";
+import { count, listed, sentence, shellWord } from "../format.js";
 import { figures, partName, standings } from "../promises.js";
 
 const MOST_PARTS = 3;
@@ -10,8 +10,6 @@ export const reviewLink = (model, queue, text) =>
   el("a", { href: `review#${new URLSearchParams({ model, queue })}` }, text);
 
 const command = (...words) => el("code", { class: "command" }, ["caveat", ...words].map(shellWord).join(" "));
-
-const sentence = (text) => text[0].toUpperCase() + text.slice(1).replace(/\.?$/, ".");
 
 function brokenFacts(promise) {
   const parts = promise.parts.filter(({ status }) => status === "broken");

@@ -32,6 +32,8 @@ export function plot({ title, floor }, points, versions) {
   const limits = points.filter(({ promised }) => promised != null).map(({ time, promised }) => [x(1000 * time), y(promised)]);
   const limit = limits.length ? [[0, limits[0][1]], ...limits, [1, limits.at(-1)[1]]] : [];
   const observed = points.map((point) => [x(1000 * point.time), y(point.observed)]);
+  // No line joins two versions: a new one changes the figure at once.
+  const runs = [...Map.groupBy(observed, (_, at) => starts.findLastIndex((start, place) => !place || start <= times[at])).values()];
   const dots = points.map((point, at) =>
     el("i", {
       class: "point",
@@ -58,7 +60,7 @@ export function plot({ title, floor }, points, versions) {
         { viewBox: "0 0 1 1", preserveAspectRatio: "none" },
         limit.length > 0 && svg("polygon", { points: path([...limit, [1, +floor || 0], [0, +floor || 0]]) }),
         svg("polyline", { class: "limit", points: path(limit) }),
-        svg("polyline", { class: "observed", points: path(observed) }),
+        runs.map((run) => svg("polyline", { class: "observed", points: path(run) })),
       ),
       marks,
       dots,
