@@ -11,6 +11,8 @@ from contextlib import contextmanager
 from caveat.server.counts import SharedCounts
 from caveat.server.replies import Refusal
 
+_FEW_BYTES = 2**14
+
 
 class ByteBudget:
     """Bodies, their parsed form and responses: `capacity` for all requests, and one more request beside it.
@@ -32,11 +34,18 @@ class ByteBudget:
 class Reservation:
     """One request's part of the budget."""
 
-    __slots__ = ("_budget", "_overdrawn", "_released", "size")
+    __slots__ = ("_budget", "_charged", "_overdrawn", "_released", "size")
 
     def __init__(self, budget: ByteBudget) -> None:
         self._budget, self._overdrawn, self._released = budget, False, False
-        self.size = 0
+        self.size = self._charged = 0
+
+    def note(self, more: int) -> None:
+        """`grow`, where that follows again at once: a few kilobytes are charged only then, which saves time."""
+        if self.size + more > _FEW_BYTES:
+            self.grow(more)
+        else:
+            self.size += more
 
     def grow(self, more: int) -> None:
         """A request must leave as much free as it holds, so large ones never shut out smaller ones."""
@@ -45,19 +54,19 @@ class Reservation:
             if self._released:  # A thread can still be at work for a request that has ended.
                 pass
             elif self._overdrawn:
-                budget.overdraft.own[0] += more
+                budget.overdraft.own[0] += size - self._charged
             else:
-                budget.own[0] += more
+                budget.own[0] += size - self._charged
                 if sum(budget.everyone) + size > budget.capacity:
-                    budget.own[0] -= more
+                    budget.own[0] -= size - self._charged
                     self._overdraw(size)
-            self.size += more
+            self.size = self._charged = size
 
     def release(self) -> None:
         budget = self._budget
         with budget.lock:
             if not self._released:
-                (budget.overdraft.own if self._overdrawn else budget.own)[0] -= self.size
+                (budget.overdraft.own if self._overdrawn else budget.own)[0] -= self._charged
             self._released = True
 
     def _overdraw(self, size: int) -> None:
@@ -67,7 +76,7 @@ class Reservation:
             own[0] -= size
             raise Refusal(429, "the service holds too much data: retry shortly, or send less at once")
         self._overdrawn = True
-        self._budget.own[0] -= self.size
+        self._budget.own[0] -= self._charged
 
 
 class PixelBudget:

@@ -85,13 +85,13 @@ class Handler:
             http.check_size(size)
             if self._announced > _CHEAP_BODY and not self._pieces:
                 self._shed(piece, self._announced)
+            if piece:
+                self._pieces.append(piece)
+            if not more and size <= SMALL_BODY and b"content-encoding" not in http.headers:
+                http.reservation.note(len(piece))
+                return self._admit(self._parse())
             http.reservation.grow(len(piece))
-            self._pieces += [piece] if piece else []
-            if more:
-                return
-            if size <= SMALL_BODY and b"content-encoding" not in http.headers:
-                self._admit(self._parse())
-            else:
+            if not more:
                 parsing = asyncio.get_running_loop().run_in_executor(self._service.parsers, self._parse)
                 parsing.add_done_callback(self._parsed)
         except Exception as error:

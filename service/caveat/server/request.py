@@ -65,7 +65,7 @@ class HttpRequest:
             raise Refusal(413, f"the body is larger than the limit of {self.limits.max_body_bytes} bytes")
 
     def check_count(self, inputs: int, unit: str) -> None:
-        if inputs > (most := getattr(self.limits, f"max_{unit}")):
+        if inputs > 1 and inputs > (most := getattr(self.limits, f"max_{unit}")):
             raise LimitError(f"holds more than the limit of {most} {unit} a request", field="inputs")
 
     def digest(self, target: object, body: bytes) -> str | None:
@@ -101,7 +101,7 @@ class HttpRequest:
         values = _count_values(text)
         if values > (most := self.limits.max_json_values):
             raise Refusal(413, f"the body holds more than the limit of {most} JSON values")
-        self.reservation.grow(BYTES_PER_VALUE * values)
+        self.reservation.note(BYTES_PER_VALUE * values)
         try:
             document = pydantic_core.from_json(text.removeprefix(b"\xef\xbb\xbf"), cache_strings="keys")
         except ValueError as error:
