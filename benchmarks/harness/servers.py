@@ -30,6 +30,7 @@ PEERS = {
     "MLServer": [
         "mlserver==1.7.1",
         "httptools",
+        "uvloop==0.21.0",  # Its pool of workers does not start on a later one.
         "opentelemetry-sdk==1.46.1",
         "opentelemetry-instrumentation-fastapi==0.67b1",
         "opentelemetry-instrumentation-grpc==0.67b1",
