@@ -89,7 +89,8 @@ class Handler:
                 self._pieces.append(piece)
             if not more and size <= SMALL_BODY and b"content-encoding" not in http.headers:
                 http.reservation.note(len(piece))
-                return self._admit(self._parse())
+                self._admit(self._parse())
+                return
             http.reservation.grow(len(piece))
             if not more:
                 parsing = asyncio.get_running_loop().run_in_executor(self._service.parsers, self._parse)
