@@ -23,6 +23,7 @@ from caveat.record.entries import Retention
 from caveat.record.removing import trim
 from caveat.repair.change import last_change
 from caveat.repair.repairer import Repairer
+from caveat.versions.history import read_history
 from tests import loans, sites, tiny
 from tests.record.loop import looping, run, shifted
 from tests.server.harness import eventually, samples, total
@@ -82,7 +83,7 @@ def test_a_promise_holds_then_breaks_and_a_repair_restores_it(served, name):
         )
 
         assert "Repaired" in loop.repair()
-        assert read_bundle(loop.folder).manifest.calibration.examples == pytest.approx(bad, rel=0.2)
+        assert read_history(loop.folder).served[-1].gate.cases == pytest.approx(bad, rel=0.2)
         assert loop.live()["coverage"]["examples"] == 0
         loop.send(shifted(name, 64 if name == "depth" else 500, 3))
         assert loop.live()["coverage"]["status"] == "holds"
@@ -306,7 +307,7 @@ def test_the_watcher_acts_though_old_truths_have_left_the_record_or_it_was_away(
         assert trim(record, Retention(days=90, input_bytes=2**30, answers=20))
         loop.send(shifted("regression", 100, 2))
         assert repairer.due() == "broken: coverage"
-        monkeypatch.setattr("caveat.repair.repair.read_recorded", away)
+        monkeypatch.setattr("caveat.repair.repairer.read_recorded", away)
         with pytest.raises(RecordUnavailableError):
             repairer.repair()
         assert repairer.due() == "broken: coverage"
@@ -349,5 +350,6 @@ def test_the_demo_breaks_a_promise_and_repairs_it(tmp_path):
     alone, repaired = (
         float(word.rstrip("%")) for word in said.rpartition("alone repaired coverage ")[2].split()[:2]
     )
-    assert "broken: coverage" in said and alone < 70 < 80 < repaired
+    assert re.search("broken.*Repaired.*Held a repair of concrete: the truths look like another unit", said)
+    assert "accepted_error is suspended" in said and alone < 70 < 80 < repaired
     assert (tmp_path / "plot.png").read_bytes().startswith(b"\x89PNG")

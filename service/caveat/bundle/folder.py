@@ -117,14 +117,21 @@ def check_destination(folder: Path) -> None:
 
 def write_bundle(bundle: Bundle, folder: Path) -> Bundle:
     """Write it whole or not at all, in place of any older one, and return it as it reads back."""
+    return write_files(_files(bundle), folder)
+
+
+def version_when_written(bundle: Bundle) -> str:
+    return _version(orjson.loads(_files(bundle)[MANIFEST]))
+
+
+def _files(bundle: Bundle) -> dict[str, bytes]:
     files = {GRAPH: bundle.graph, ARRAYS: bundle.arrays.to_bytes(), METRICS: _json_text(bundle.metrics)}
     files |= bundle.further_files
     hashes = {name: _sha256(content) for name, content in files.items()}
     files[MANIFEST] = _json_text(
         bundle.manifest.model_dump(mode="json") | {"format_version": FORMAT_VERSION, "files": hashes}
     )
-
-    return write_files(files, folder)
+    return files
 
 
 def copy_bundle(source: Path, folder: Path, scratch: Path | None = None) -> Bundle:

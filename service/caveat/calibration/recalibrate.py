@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from caveat.bundle.manifest import FORMAT_VERSION, Defaults
 from caveat.bundle.manifest import Coverage as CoverageScope
 from caveat.calibration.adapt_ood import MOST_REFERENCES, adapt_ood
 from caveat.calibration.bias import bias, corrected, errors_of, expected_bias, with_limits_met
+from caveat.calibration.borrow import with_borrowed
 from caveat.calibration.calibrate import STORED_PIXELS, calibration
 from caveat.calibration.segments import segmented
 from caveat.calibration.site import Site, with_categories
@@ -45,6 +46,20 @@ _SET_BY_CONFIDENCE = {
 
 
 @dataclass(frozen=True)
+class Method:
+    """How a repair departs from a plain calibration."""
+
+    miss_factor: float = 1
+    adapt_ood: bool = True
+    correct_bias: bool = True
+    borrowing: Literal["none", "gaps", "all"] = "none"
+    """Which of the old examples stay: those of the segments and labels that have too few new ones, or all."""
+
+
+_PLAIN = Method()
+
+
+@dataclass(frozen=True)
 class Recalibration:
     bundle: Bundle
     """Its metrics are the cross-validated figures."""
@@ -56,6 +71,8 @@ class Recalibration:
     """Those that are now known, by feature."""
     out_of_fold: Evaluated
     """The examples in their order, each answered by a calibration that had not seen it."""
+    folds: list[tuple[OptionFitter, LabelledAnswers]]
+    """Each of those calibrations with the examples that it answered, for trying other options."""
     timeline: Timeline | None = None
     """With one, the figures are of the latest examples alone."""
 
@@ -68,7 +85,7 @@ def recalibrate(
     by: str | None = None,
     site: Site | None = None,
     timeline: Timeline | None = None,
-    miss_factor: float = 1,
+    method: Method = _PLAIN,
 ) -> Recalibration:
     """With no `by`, the segments are of the old bundle's feature, if it has any. `site` spares a second run."""
     old, everyone = predictor.bundle, np.arange(len(examples))
@@ -85,27 +102,38 @@ def recalibrate(
     site = replace(site, answers=answers)
     base = replace(old, manifest=old.manifest.model_copy(update={"targets": targets}))
 
-    every = segments_by(old.manifest, by)
+    every = segments_by(old.manifest, by) if method.borrowing == "none" else old.manifest.calibration.by
     values = find_segments(old.manifest, every, examples)
 
+    def calibrated(rows: Integers) -> tuple[Bundle, OodScore, Floats, Integers]:
+        """The bundle that `rows` give, its OOD score and shift, and every example's segment."""
+        new, score, shift = _calibrated(base, start, site, rows, defaults, coverage, method)
+        if method.borrowing != "none":
+            return (
+                with_borrowed(new, old, values[rows], shift, method.borrowing == "all"),
+                score,
+                shift,
+                values,
+            )
+        new, places = segmented(new, every, values[rows])
+        return new, score, shift, places[values]
+
     # Coverage on the calibration data itself cannot fail, so the whole method is run without each fold.
-    tried = []
+    tried, answered = [], []
     trials = [timeline.earlier_and_latest(groups)] if timeline else list(folds(everyone, groups, FOLDS))
     for rest, fold in trials:
-        trial, score, shift = _calibrated(base, start, site, rest, defaults, coverage, miss_factor)
-        trial, segments = segmented(trial, every, values[rest])
-        evaluator = Evaluator(OptionFitter(trial.manifest, trial.arrays.examples))
+        trial, score, shift, segments = calibrated(rest)
+        evaluator = Evaluator(fitter := OptionFitter(trial.manifest, trial.arrays.examples))
         answers = corrected(site.answers[fold], shift)
-        answers = replace(
-            answers, ood_scores=site.ood_scores(score, fold, rest), segments=segments[values[fold]]
-        )
+        answers = replace(answers, ood_scores=site.ood_scores(score, fold, rest), segments=segments[fold])
         tried.append(evaluator(answers))
+        answered.append((fitter, answers))
     judged = np.concatenate([fold for _, fold in trials])
     out_of_fold, judged = Evaluated.join(tried)[np.argsort(judged)], np.sort(judged)
     after = _figures(evaluator, defaults, out_of_fold)
 
-    new, _, shift = _calibrated(base, start, site, everyone, defaults, coverage, miss_factor)
-    new = with_allowance(segmented(new, every, values)[0], examples)
+    new, _, shift, _ = calibrated(everyone)
+    new = with_allowance(new, examples)
     categories = site.new_categories()
     schema = with_categories(new.manifest.input, categories)
     new = replace(
@@ -114,7 +142,7 @@ def recalibrate(
         metrics=after | {"cross_validated": True},
     )
     before = figures_before(predictor, examples.take(judged), defaults, observed[judged])
-    return Recalibration(new, before, shift, categories, out_of_fold, timeline)
+    return Recalibration(new, before, shift, categories, out_of_fold, answered, timeline)
 
 
 def figures_before(
@@ -144,21 +172,26 @@ def _calibrated(
     rows: Integers,
     defaults: Defaults,
     coverage: CoverageScope,
-    miss_factor: float,
+    method: Method,
 ) -> tuple[Bundle, OodScore, Floats]:
     """The bundle that `rows` give, and its shift. No example is scored by anything fitted to its own group."""
     errors, groups = errors_of(site.answers) - expected_bias(old.arrays.examples), site.groups
+    errors = errors if method.correct_bias else np.zeros_like(errors)
     shift = bias(errors[rows], groups[rows])
     # One number a target hardly depends on any one fold, so every example can still give a score.
     shifts, ood_scores = np.zeros(errors.shape), np.full(len(errors), np.nan)
     for rest, fold in folds(rows, groups, _BIAS_FOLDS):
         shifts[fold] = bias(errors[rest], groups[rest])
 
-    fitting, ranked = _divided(rows, groups, defaults)
-    score = adapt_ood(old_score, site, fitting)
+    score, ranked = old_score, rows
+    if method.adapt_ood:
+        fitting, ranked = _divided(rows, groups, defaults)
+        score = adapt_ood(old_score, site, fitting)
     ood_scores[ranked] = site.ood_scores(score, ranked, rows)
     answers = replace(corrected(site.answers, shifts), ood_scores=ood_scores)[rows]
     spec, arrays = calibration(answers.sampled(STORED_PIXELS), score, coverage)
+    if not method.adapt_ood:
+        spec = spec.model_copy(update={"ood_ranking": old.manifest.calibration.ood_ranking})
     targets = tuple(
         target.model_copy(update={"mean": target.mean + added})
         for target, added in zip(old.manifest.targets, shift.tolist(), strict=True)
@@ -166,7 +199,7 @@ def _calibrated(
     manifest = old.manifest.model_copy(
         update={
             "targets": targets,
-            "calibration": spec.model_copy(update={"miss_factor": miss_factor}),
+            "calibration": spec.model_copy(update={"miss_factor": method.miss_factor}),
             "defaults": defaults,
             "format_version": FORMAT_VERSION,
         }

@@ -14,6 +14,10 @@ from caveat.progress import some
 _FEWEST = 30
 
 
+def fewest_in_a_segment(manifest: Manifest) -> int:
+    return max(_FEWEST, calibration_needed(manifest.defaults))
+
+
 def segmented(bundle: Bundle, every: Segments | None, values: Integers) -> tuple[Bundle, Integers]:
     """The bundle with a segment for each value that has enough examples, and the segment of each of `every` value.
 
@@ -25,7 +29,7 @@ def segmented(bundle: Bundle, every: Segments | None, values: Integers) -> tuple
     usable = answers.complete & ~np.isnan(answers.ood_scores)
     counts, needed = (
         np.bincount(values[usable], minlength=len(every.values) + 1),
-        max(_FEWEST, calibration_needed(manifest.defaults)),
+        fewest_in_a_segment(manifest),
     )
     own = [at for at in np.argsort(-counts[:-1], kind="stable").tolist() if counts[at] >= needed]
     # The pool must be large enough too, so the smallest segment may have to join it.

@@ -25,6 +25,7 @@ _COMMANDS = {
     "evaluate": "caveat.cli.evaluate",
     "feedback": "caveat.cli.feedback",
     "repair": "caveat.cli.repair",
+    "promote": "caveat.cli.repair",
     "versions": "caveat.cli.versions",
     "rollback": "caveat.cli.versions",
     "compare": "caveat.cli.compare",

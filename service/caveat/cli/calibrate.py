@@ -12,7 +12,7 @@ from caveat.cli.data_options import data_options
 from caveat.cli.job_options import EXISTING, by_option, out_option, recorded_command, time_option
 from caveat.cli.options import option_flags
 from caveat.datasets.depth_camera import site_camera
-from caveat.datasets.known import warn_of_seen
+from caveat.datasets.known import noting_calibration, warn_of_seen
 from caveat.datasets.load import DataOptions, without_unexpected_gaps
 from caveat.engine.predictor import Predictor
 from caveat.errors import CaveatError
@@ -82,4 +82,4 @@ def calibrate(
     new = replace(done.bundle, manifest=done.bundle.manifest.model_copy(update={"origin": origin}))
     for caution in [*cautions(new, examples), *accepts_nothing(Predictor(new, "cpu"))]:
         warn(caution)
-    publish(new, out, summary(done))
+    publish(noting_calibration(new, examples), out, summary(done))

@@ -25,13 +25,14 @@ from caveat.kinds.load import load_labelled
 )
 @data_options
 def demo(model: str | None, data: Path | None, audit_share: float, plot: Path, options: DataOptions) -> None:
-    """Watch a promise break and be repaired, in a real service that this starts and stops.
+    """Watch a promise break and be repaired, in a real service that this command starts and stops.
 
-    By itself it sends made-up mixes to `concrete`, whose cement turns weaker on the way. Or it replays the rows, texts
-    or depth photos of DATA, in their order, to a copy of your own MODEL.
+    With no arguments it sends made-up mixes to `concrete`. The cement turns weaker, which is repaired, and later the
+    truths come in a wrong unit, which is held. With MODEL and DATA it replays your own rows, texts or depth photos,
+    in their order, to a copy of your model.
     """
+    from caveat.demo import story
     from caveat.demo.replay import replay
-    from caveat.demo.story import CHANGE_AT, WEAKER_BY, show, weaker_cement
 
     if (model is None) != (data is None):
         raise click.UsageError("give both MODEL and DATA, or neither")
@@ -39,19 +40,20 @@ def demo(model: str | None, data: Path | None, audit_share: float, plot: Path, o
         raise CaveatError(f"--plot {plot} must end in .png")
     folder = find_bundle(model or shipped_folder() / "concrete")
     predictor = Predictor(read_bundle(folder), "cpu")
+    if predictor.manifest.judges:
+        raise CaveatError("the demo plots coverage, which a judge does not promise")
     if len(predictor.manifest.targets) > 1:
         raise CaveatError("the demo takes a model with one target")
     if kind_of(predictor.manifest.input).in_own_files and predictor.manifest.labels:
         raise CaveatError("the demo takes no image classifier: a folder for each label has no order in time")
-    if data is None:
-        click.echo(
-            f"Made-up mixes of concrete. After {CHANGE_AT:,} of them a new cement makes each {WEAKER_BY:g} MPa weaker."
-        )
-    stream = weaker_cement(predictor) if data is None else load_labelled(data, predictor.manifest, options)
     asked = {"field_of_view": options.field_of_view} if options.field_of_view else {}
+    if data is None:
+        click.echo(story.STORY)
+        stream, asked = story.weaker_cement(predictor), asked | story.LIMIT
+    else:
+        stream = load_labelled(data, predictor.manifest, options)
     usual = predictor.options(**asked)
-    found, alone = (
-        replay(folder, stream, audit_share, click.echo, **asked),
-        predictor.predict(stream.inputs, usual),
+    found = replay(folder, stream if data else story.as_reported(stream), audit_share, click.echo, **asked)
+    click.echo(
+        "\n" + story.show(found, predictor.predict(stream.inputs, usual), stream, usual.confidence, plot)
     )
-    click.echo("\n" + show(found, alone, stream, usual.confidence, plot))

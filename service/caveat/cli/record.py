@@ -5,6 +5,7 @@ import re
 import time
 from collections.abc import Callable
 from datetime import datetime
+from itertools import chain
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -32,14 +33,14 @@ def _since(context: click.Context, parameter: click.Parameter, text: str | None)
         ) from None
 
 
-def record_option(required: bool = True) -> Callable[[Command], Command]:
+def record_option(required: bool = True, from_environment: bool = False) -> Callable[[Command], Command]:
     """Gives the argument `location`."""
     return click.option(
         "--record",
         "location",
         metavar="DIR|URL",
-        envvar="CAVEAT_RECORD" if required else None,
-        show_envvar=required,
+        envvar="CAVEAT_RECORD" if required or from_environment else None,
+        show_envvar=required or from_environment,
         required=required,
         help="As given to `caveat serve`: a folder, or postgresql://...",
     )
@@ -137,6 +138,8 @@ def erase(references: tuple[str, ...], location: str, model: str | None, wait: f
     from caveat.record.database import open_record
     from caveat.record.entries import read_reference
     from caveat.record.reading import model_spec
+    from caveat.record.sources import versions_using
+    from caveat.versions.listing import rebuilding
 
     try:
         wanted = list(map(read_reference, references))
@@ -147,6 +150,8 @@ def erase(references: tuple[str, ...], location: str, model: str | None, wait: f
         if model is not None:
             model_spec(record, model)
         erased = removing.erase(record, wanted, model)
+        for (name, folder), versions in versions_using(record, chain(*erased.values())).items():
+            click.echo(rebuilding(name, folder, versions, location if record.embedded else None), nl=False)
         rewritten = record.embedded and record.rewrite(math.inf if rewrite else _REWRITE_BYTES)
         if not record.scrub(wait):
             raise CaveatError(

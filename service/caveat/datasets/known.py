@@ -17,6 +17,8 @@ from caveat.progress import say, warn
 
 FILE = "examples.digests"
 """In a bundle: 8 bytes for each example."""
+CALIBRATED = "calibration.digests"
+"""The same for the examples of `caveat calibrate`, which the weights have not seen."""
 _FEWEST_NEW = 60
 _NOTICEABLE, _COMMONER = 0.02, 3
 # How many training rows chance is expected to make equal to an example.
@@ -49,9 +51,14 @@ def noting_examples(job: Job, examples: Examples) -> Job:
     return replace(job, known=Known(np.union1d(digests, earlier).tobytes(), seen))
 
 
-def seen_by(bundles: Sequence[Bundle], examples: Examples) -> Flags:
+def noting_calibration(bundle: Bundle, examples: Examples) -> Bundle:
+    listed = np.union1d(_digests(examples), _listed(bundle, CALIBRATED))
+    return replace(bundle, further_files=bundle.further_files | {CALIBRATED: listed.tobytes()})
+
+
+def seen_by(bundles: Sequence[Bundle], examples: Examples, file: str = FILE) -> Flags:
     """Those that the training of any of them was given, as opposed to new ones with the same values."""
-    listed = np.unique(np.concatenate([_listed(bundle) for bundle in bundles]))
+    listed = np.unique(np.concatenate([_listed(bundle, file) for bundle in bundles]))
     return _seen(examples, _digests(examples), listed) if len(listed) else np.zeros(len(examples), bool)
 
 
@@ -96,8 +103,8 @@ def _by_chance(examples: Examples, digests: Array, trained: int) -> Array:
     return np.where(common, 1, np.maximum(chance, by_repeats) * trained)
 
 
-def _listed(bundle: Bundle) -> Array:
-    listed = bundle.further_files.get(FILE, b"")
+def _listed(bundle: Bundle, file: str = FILE) -> Array:
+    listed = bundle.further_files.get(file, b"")
     return np.frombuffer(listed, "<u8", len(listed) // 8)
 
 

@@ -13,14 +13,14 @@ from typing import Any
 
 import orjson
 
-from caveat.bundle import read_bundle
-from caveat.bundle.folder import copy_bundle
+from caveat.bundle.folder import copy_bundle, read_version
 from caveat.client import Client
 from caveat.datasets.examples import Examples
 from caveat.errors import CaveatError
 from caveat.promises import PROMISES
 from caveat.record.database import open_record
 from caveat.repair.repairer import Repairer
+from caveat.versions.history import read_history
 
 _TRUTHS_A_STEP, _LONGEST_STEP, _PATIENCE = 5, 100, 120
 
@@ -31,6 +31,7 @@ class Replay:
     broken: list[int] = field(default_factory=list)
     """After how many inputs the service called a promise broken."""
     repaired: list[int] = field(default_factory=list)
+    held: list[int] = field(default_factory=list)
 
 
 def replay(
@@ -42,43 +43,62 @@ def replay(
         folder, location = Path(scratch, "bundles", name), Path(scratch, "record")
         copy_bundle(source, folder)
         with (
-            _service(folder, location, audit_share) as url,
+            service(folder, location, audit_share) as url,
             Client(url, api_key="") as client,
             open_record(location) as record,
         ):
-            repairer = Repairer(record, folder)
+            repairer, said, suspended = Repairer(record, folder), "", False
             for chunk in stream.chunks(min(round(_TRUTHS_A_STEP / audit_share), _LONGEST_STEP)):
                 found.results += (results := client.predict(name, list(chunk.inputs), **asked))
-                if not (
-                    labels := [
-                        {"id": r.id, "truth": t}
-                        for r, t in zip(results, chunk.truths, strict=True)
-                        if r.audit
-                    ]
-                ):
+                pairs, count = zip(results, chunk.truths, strict=True), len(found.results)
+                if not (labels := [{"id": r.id, "truth": truth} for r, truth in pairs if r.audit]):
                     continue
                 client.feedback(name, labels)
-                if not (why := repairer.due()):
-                    continue
-                count, live = len(found.results), client.promises(name)
-                for promise in (each.name for each in PROMISES):
-                    if live[promise]["status"] == "broken" and live[promise]["since_break"]:
-                        found.broken.append(count)
-                        since, promised = live[promise]["since_break"], live[promise]["promised"]
-                        why += (
-                            f"; {promise} is {since['observed']:.0%} of the last {since['examples']} truths, "
-                            f"where {promised:.0%} is promised"
+                live, news = client.promises(name), []
+                if breaks := list(_breaks(live)):
+                    found.broken.append(count)
+                if live["suspended"] and not suspended:
+                    news.append(
+                        f"{', '.join(live['suspended'])} is suspended: its answers now go to a person."
+                    )
+                suspended = bool(live["suspended"])
+                if why := repairer.due():
+                    # Of the tries that end alike, such as those that wait for truths, only the first is told.
+                    outcome = repairer.repair(why).splitlines()[0].partition(" `caveat promote")[0]
+                    if outcome.startswith("Repaired") or outcome[:4] != said[:4]:
+                        news.append(said := outcome)
+                if news:
+                    report(
+                        "\n  ".join(
+                            [f"After {count:,} inputs, {'; '.join([why or 'broken', *breaks])}.", *news]
                         )
-                report(f"After {count:,} inputs, {why}.\n  {repairer.repair().splitlines()[0]}")
-                if (version := read_bundle(folder).version) != live["version"]:
+                    )
+                if repairer.outdated:
                     found.repaired.append(count)
-                    _wait(lambda: client.model(name)["version"] == version)
+                    wait_for_swap(client, folder)
                     repairer = Repairer(record, folder)
+                elif not found.held and read_history(folder).held:
+                    found.held.append(count)
+            if doubtful := client.promises(name)["doubtful"]:
+                report(f"{doubtful:,} truth(s) were so far off that they wait for a person, and fit nothing.")
     return found
 
 
+def _breaks(live: dict[str, Any]) -> Iterator[str]:
+    for name in (promise.name for promise in PROMISES):
+        if live[name]["status"] == "broken" and (since := live[name]["since_break"]):
+            yield (
+                f"{name} is {since['observed']:.0%} of the last {since['examples']} truths, "
+                f"where {live[name]['promised']:.0%} is promised"
+            )
+
+
+def wait_for_swap(client: Client, folder: Path) -> None:
+    _wait(lambda: client.model(folder.name)["version"] == read_version(folder))
+
+
 @contextmanager
-def _service(folder: Path, location: Path, audit_share: float) -> Iterator[str]:
+def service(folder: Path, location: Path, audit_share: float) -> Iterator[str]:
     """On a free port of the loopback address, with none of the user's own settings."""
     settings = {name: value for name, value in os.environ.items() if not name.startswith("CAVEAT_")}
     command = [

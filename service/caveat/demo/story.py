@@ -1,5 +1,6 @@
 """What `caveat demo` sends, and what it shows of the answers."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +18,14 @@ from caveat.evaluation.report.plots import BLUE, GREY, RED
 from caveat.files.writing import replacing
 from caveat.tasks.depth import resample
 
-INPUTS, CHANGE_AT, WEAKER_BY = 4000, 1200, 12.0
+INPUTS, CHANGE_AT, MISTAKE_AT, WEAKER_BY = 4000, 1200, 3500, 12.0
+LIMIT = {"max_error": 0.2, "tolerance": 8}
+STORY = (
+    f"Made-up mixes of concrete. At most {LIMIT['max_error']:.0%} of the accepted answers may miss by over "
+    f"{LIMIT['tolerance']} MPa.\nAfter {CHANGE_AT:,} mixes a new cement makes each {WEAKER_BY:g} MPa weaker. "
+    f"After {MISTAKE_AT:,} the laboratory starts\nto report in kgf/cm² by mistake.\n"
+)
+_KGF_IN_AN_MPA = 10.197
 _WINDOW = 200
 
 
@@ -40,6 +48,11 @@ def weaker_cement(concrete: Predictor) -> Examples:
         np.arange(len(lower)) >= CHANGE_AT
     )
     return Examples([row for row, _ in familiar], truths.tolist(), [""] * len(truths))
+
+
+def as_reported(stream: Examples) -> Examples:
+    factors = np.where(np.arange(len(stream)) < MISTAKE_AT, 1, _KGF_IN_AN_MPA)
+    return replace(stream, truths=(factors * stream.truths).tolist())
 
 
 def _outcome(result: Any, truth: Any, confidence: float) -> dict[str, float]:
@@ -75,10 +88,11 @@ def show(found: Replay, alone: list[Any], stream: Examples, confidence: float, p
     axes.axhline(confidence, color="black", linestyle="--", linewidth=0.8, label="promised")
     axes.plot(found.broken, [1.04] * len(found.broken), "v", color=RED, label="broken")
     axes.plot(found.repaired, [0.03] * len(found.repaired), "^", color=BLUE, label="repaired")
+    axes.plot(found.held, [0.03] * len(found.held), "s", color=GREY, label="held")
     axes.set(xlabel="inputs", ylabel=f"coverage of the last {window}", ylim=(0, 1.08))
     axes.yaxis.set_major_formatter(PercentFormatter(1))
     axes.spines[["top", "right"]].set_visible(False)
-    figure.legend(loc="outside upper center", ncols=5, frameon=False)
+    figure.legend(loc="outside upper center", ncols=6, frameon=False)
     with replacing(plot) as file:
         figure.savefig(file, format="png", dpi=110, metadata={"Software": None})
     rows = [(name, _mean(name, left[name]), _mean(name, repaired[name])) for name in left]

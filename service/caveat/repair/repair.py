@@ -1,150 +1,153 @@
-"""A bundle calibrated again on the audited truths since the world last changed."""
+"""A bundle calibrated again on the audited truths since the data last changed, and put to the gate."""
 
-import math
-from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 import numpy as np
+import scipy
 
-from caveat.arrays import Floats
 from caveat.bundle import Bundle
-from caveat.bundle.answers import LabelledAnswers
-from caveat.calibration.bias import errors_of
-from caveat.calibration.recalibrate import (
-    Recalibration,
-    fewest_examples,
-    figures_before,
-    recalibrate,
-)
-from caveat.calibration.site import Site
-from caveat.calibration.summary import cautions
-from caveat.datasets.load import rows_without_unexpected_gaps
+from caveat.calibration.borrow import can_lend
+from caveat.calibration.recalibrate import Method, Recalibration, figures_before, recalibrate
+from caveat.calibration.summary import accepts_nothing, cautions
 from caveat.engine.predictor import Predictor
-from caveat.heads.forecast import Labels, Pixels
-from caveat.record.database import Record
-from caveat.record.examples import Recorded, read_recorded
-from caveat.repair.change import last_change
-from caveat.repair.widen import widened
+from caveat.record.examples import Recorded
+from caveat.repair.doubts import predictions_moved
+from caveat.repair.evidence import Evidence, fewest_truths, gather
+from caveat.repair.gate import Gate, Verdict
+from caveat.repair.trial import Trial
+from caveat.repair.widen import widened, with_digests
+from caveat.tasks import task_for
+from caveat.versions.history import Measurement
 from caveat.wording import number, percent
 
-MOST_TRUTHS, _MOST_PHOTOS = 4000, 400
-# A change in the inputs alone leaves the older truths true, so it keeps at least this many.
-_FEWEST_FOR_NEW_INPUTS = 100
 # An interval or set this large, beside that of a model that ignores its input, is of no use.
 _USELESS = 0.9
+# So many cases since a break began are no longer just the run of bad luck that raised the alarm.
+_LONG_BREAK = 200
 
 
 @dataclass(frozen=True)
 class Repair:
-    used: int
-    """How many truths it rests on."""
-    lacking: int = 0
-    """How many more it needs. There is then no recalibration."""
+    verdict: Verdict
     done: Recalibration | None = None
+    measured: Measurement | None = None
+    answers: list[str] = field(default_factory=list)
+    """The ids of those that it rests on."""
     notes: list[str] = field(default_factory=list)
 
 
 def repair(
-    record: Record, model: str, current: Predictor, original: Bundle, since: float | None, miss_factor: float
+    found: Recorded,
+    current: Predictor,
+    original: Predictor,
+    miss_factor: float,
+    broken: Sequence[str],
+    force: bool,
 ) -> Repair:
-    predictor = current if original is current.bundle else Predictor(original, "cpu")
-    manifest = original.manifest
-    found = read_recorded(record, model, predictor, since, _MOST_PHOTOS if manifest.has_maps else MOST_TRUTHS)
-    found = _without_gaps(found, predictor)
-    needed = _needed(found, original)
-    if (count := _distinct(found)) < needed:
-        return Repair(count, needed - count, notes=found.notes())
+    """`broken` are the promises that the live audit finds broken."""
+    needed = fewest_truths(found, original.manifest)
+    if len(found.answers) < needed:
+        return Repair(Verdict.too_few(len(found.answers), needed), notes=found.notes())
+    start, said = widened(original, found.examples)
+    base = original if start is original.bundle else Predictor(start, "cpu")
+    evidence = gather(found, base, base.manifest, needed)
+    notes = evidence.notes()
+    if (count := int(evidence.site.answers.complete.sum())) < needed:
+        return Repair(Verdict.too_few(count, needed), notes=notes)
 
-    start_from, said = widened(predictor, found.examples)
-    if start_from is not original:
-        predictor = Predictor(start_from, "cpu")
-    site = Site.observe(predictor, found.examples)
-    start = last_change(_series(site.answers))
-    new_inputs = start + last_change(np.log1p(site.answers.ood_scores[start:, None]))
-    rows = np.arange(
-        max(start, min(new_inputs, len(found.answers) - max(needed, _FEWEST_FOR_NEW_INPUTS))),
-        len(found.answers),
-    )
-    found, site = found.take(rows.tolist()), site.take(rows)
-    if (count := min(_distinct(found), int(site.answers.complete.sum()))) < needed:
-        return Repair(count, needed - count, notes=found.notes())
+    gate = Gate(evidence, current, evidence.site if base is current else None)
+    # A slow drift has no clear start, but the run of misses does.
+    if 0 < (first := min((c.since or 0 for c in gate.broken), default=0)) <= len(evidence) - _LONG_BREAK:
+        evidence = evidence.since(first)
+        gate = Gate(evidence, current, evidence.site if base is current else None)
+    # A new version starts a new audit, so one that cures nothing would hide the break.
+    if broken and not force and not any(check.promise.name in broken for check in gate.broken):
+        return Repair(_incurable(evidence), notes=notes)
 
-    done = recalibrate(
-        predictor,
-        found.examples,
-        manifest.defaults,
-        manifest.calibration.coverage,
-        site=site,
-        miss_factor=miss_factor,
+    doubt = None if force else gate.doubt(base, evidence.site)
+    tried, figures = [], task_for(base.manifest).figures
+    for method in _methods(evidence, gate, base, miss_factor):
+        done, candidate, trial = _candidate(evidence, gate, base, original.bundle, method)
+        ratio = figures.vagueness(done.out_of_fold, base.manifest.defaults.confidence)
+        verdict = gate.judge(candidate, trial, repair=True, cure=broken)
+        if why := doubt or (ratio >= _USELESS and _gives_up(done, evidence, base)):
+            verdict = Verdict("held", why)
+        tried.append((verdict, done, candidate, trial, method, ratio))
+        if doubt or (verdict.state == "live" and trial.accepted.mean() >= gate.trial.accepted.mean() / 2):
+            break
+    passed = [each for each in tried if each[0].state == "live"]
+    verdict, done, candidate, trial, method, ratio = max(
+        passed or tried[:1], key=lambda t: t[3].accepted.mean()
     )
-    if predictor is not current:
-        done = replace(done, before=figures_before(current, found.examples, manifest.defaults))
-    if miss_factor < 0.9:
-        aim = percent(1 - miss_factor * (1 - manifest.defaults.confidence))
+
+    if base is not current:
+        before = figures_before(current, evidence.recent.examples, base.manifest.defaults, gate.site.answers)
+        done = replace(done, before=before)
+    said += [f'"{name}" has {len(new):,} new categories' for name, new in done.categories.items() if new]
+    done = replace(done, categories={})  # Recorded text must not outlive `erase` in a log either.
+    if method.miss_factor < 0.9:
+        aim = percent(1 - method.miss_factor * (1 - base.manifest.defaults.confidence))
         said.append(f"this version aims at a coverage of up to {aim}, to make up for recent misses")
-    origin = manifest.calibration.repaired_from or original.version
-    calibration = done.bundle.manifest.calibration.model_copy(update={"repaired_from": origin})
-    new = replace(done.bundle, manifest=done.bundle.manifest.model_copy(update={"calibration": calibration}))
-    return Repair(
-        len(rows),
-        0,
-        replace(done, bundle=new),
-        [*found.notes(), *said, *cautions(new, found.examples), *_retrain(new, site.answers)],
-    )
-
-
-def _without_gaps(found: Recorded, predictor: Predictor) -> Recorded:
-    rows = rows_without_unexpected_gaps(found.examples, predictor.manifest)
-    found.left_out += Counter({"with a gap where training saw none": len(found.answers) - len(rows)})
-    return found.take(rows)
-
-
-def _distinct(found: Recorded) -> int:
-    return len(np.unique(found.examples.groups)) if found.examples.groups is not None else 0
-
-
-def _needed(found: Recorded, original: Bundle) -> int:
-    """Enough for the strictest options that callers have lately used, which must not start to be refused."""
-    usual = original.manifest.defaults
-    asked = [dict(usual), *(answer.options for answer in found.answers[-500:])]
-    most, least = max(each["confidence"] for each in asked), min(each["false_alarm_rate"] for each in asked)
-    # Only two thirds of the examples rank the OOD score, unless the default rate needs more of them.
-    for_alarms = math.ceil(1.5 / least) + 2 if least < usual.false_alarm_rate else 0
-    return max(fewest_examples(usual.model_copy(update={"confidence": most})), for_alarms)
-
-
-def _series(answers: LabelledAnswers) -> Floats:
-    """(N, S): what moves when the model goes wrong, in either size or direction."""
-    scores = answers.forecast.scores(answers.truths)
-    if isinstance(answers.forecast, Labels):
-        return np.column_stack([scores, answers.truths])
-    sizes = np.median(scores, axis=1) if isinstance(answers.forecast, Pixels) else scores
-    return np.column_stack([sizes, errors_of(answers)])
-
-
-def _retrain(new: Bundle, answers: LabelledAnswers) -> list[str]:
-    """Beside what the truths alone would give, with no model."""
-    manifest, figures = new.manifest, new.metrics
-    confidence = manifest.defaults.confidence
-    if manifest.labels:
-        shares = np.sort(np.bincount(answers.truths, minlength=len(manifest.labels)))[::-1] / len(answers)
-        alone: Any = (
-            confidence * len(shares)
-            if manifest.calibration.coverage == "per-class"
-            else np.searchsorted(shares.cumsum(), confidence) + 1
+    if ratio >= _USELESS:
+        said.append(
+            f"the answers are now {number(ratio, 2)} times as vague as they would be with no model at all. "
+            "A repair keeps the promises but learns nothing, so retrain: `caveat export`, then `caveat train --from`"
         )
-        what, size = "prediction sets", figures["mean_set_size"]
-    else:
-        axis = None if manifest.has_maps else 0
-        alone = np.diff(
-            np.nanquantile(answers.truths, [(1 - confidence) / 2, (1 + confidence) / 2], axis=axis), axis=0
-        )[0]
-        width = math.log(figures["median_upper_over_lower"]) if axis is None else figures["mean_width"]
-        what, size = "intervals", list(width.values()) if isinstance(width, dict) else width
-    if (ratio := float(np.min(np.array(size, float) / np.maximum(alone, 1e-300)))) < _USELESS:
-        return []
-    return [
-        f"the {what} are now {number(ratio, 2)} times the size that they would have with no model at all. "
-        "A repair keeps the promises but learns nothing, so retrain: `caveat export`, then `caveat train --from`"
-    ]
+    notes += [*said, *accepts_nothing(candidate), *cautions(done.bundle, evidence.recent.examples)]
+    ids = [answer.id for answer in evidence.recent.answers]
+    return Repair(verdict, done, gate.measured(candidate, trial), ids, notes)
+
+
+def _incurable(evidence: Evidence) -> Verdict:
+    causes = [f"{count:,} cases {why}" for why, count in evidence.unusable.items()]
+    if outside := len(evidence.recent.outside):
+        causes.append(f"{outside:,} foreign inputs or new labels")
+    said = f"the promises hold on the {len(evidence):,} usable cases since the last change"
+    if causes:
+        said += f". A repair cannot take in the {' and the '.join(causes)}: correct the inputs, or retrain"
+    return Verdict("waiting", said)
+
+
+def _methods(evidence: Evidence, gate: Gate, base: Predictor, miss_factor: float) -> list[Method]:
+    """In the order in which they are tried. The old examples are worth adding while they outnumber the new."""
+    rate = base.manifest.defaults.false_alarm_rate
+    new_inputs = scipy.special.bdtrc(evidence.flagged.sum() - 1, len(evidence), rate) < 0.02
+    own = Method(miss_factor, bool(new_inputs), borrowing="gaps")
+    calibration, methods = base.manifest.calibration, [own]
+    if calibration.examples > len(evidence) and can_lend(base.manifest):
+        methods.append(pooled := replace(own, borrowing="all"))
+        broken = Trial.run(base, evidence.recent.examples, gate.asked, evidence.site).broken(base.promises)
+        if not broken:
+            methods = [replace(pooled, miss_factor=1), own]
+    # One segment may have moved alone.
+    return methods + [replace(own, correct_bias=False)] * bool(calibration.by and base.manifest.targets)
+
+
+def _candidate(
+    evidence: Evidence, gate: Gate, base: Predictor, original: Bundle, method: Method
+) -> tuple[Recalibration, Predictor, Trial]:
+    usual = base.manifest
+    done = recalibrate(
+        base,
+        evidence.recent.examples,
+        usual.defaults,
+        usual.calibration.coverage,
+        site=evidence.site,
+        method=method,
+    )
+    manifest, origin = done.bundle.manifest, usual.calibration.repaired_from or original.version
+    calibration = manifest.calibration.model_copy(update={"repaired_from": origin})
+    changes = {"calibration": calibration, "input": with_digests(usual.input, done.categories)}
+    new = replace(done.bundle, manifest=manifest.model_copy(update=changes))
+    trial = Trial.of(done.folds, gate.asked)
+    order = np.argsort(np.concatenate([answers.groups for _, answers in done.folds]))
+    return replace(done, bundle=new), Predictor(new, "cpu"), trial[order]
+
+
+def _gives_up(done: Recalibration, evidence: Evidence, base: Predictor) -> str | None:
+    """Wrong labels cannot make a set larger than all the labels, so no other test sees how far off they are."""
+    before, after = (figures.get("mean_set_size", 0) for figures in (done.before, done.bundle.metrics))
+    if after > 1.15 * before > 0 and not predictions_moved(evidence.site.answers, base.promises.answers):
+        return "its sets would be nearly as large as with no model at all. If the truths are right, retrain"
+    return None

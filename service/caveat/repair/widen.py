@@ -1,4 +1,4 @@
-"""What calibration alone could not make familiar: a new lens, and the passing of time."""
+"""What calibration alone could not make familiar: a new lens or category, and the passing of time."""
 
 import math
 from dataclasses import replace
@@ -6,23 +6,27 @@ from dataclasses import replace
 import numpy as np
 
 from caveat.bundle import Bundle
-from caveat.bundle.schema import DateFeature
+from caveat.bundle.schema import CategoryFeature, DateFeature, Input
 from caveat.calibration.timeline import Timeline
 from caveat.datasets.depth_camera import with_lenses_of
 from caveat.datasets.examples import Examples
 from caveat.datasets.tables.timeline import moments
 from caveat.engine.predictor import Predictor
 from caveat.errors import CaveatError
+from caveat.inputs.categories import category_digests
 from caveat.inputs.columns import feature_columns
 from caveat.progress import some
 
-_LATEST = 30
+_LATEST, _FEW = 30, 4
 
 
 def widened(predictor: Predictor, examples: Examples) -> tuple[Bundle, list[str]]:
     """The bundle to calibrate on `examples`, which are oldest first, and what to say of it."""
     old, manifest = predictor.bundle, predictor.manifest
-    if manifest.camera and (camera := with_lenses_of(manifest.camera, examples)) != manifest.camera:
+    if (
+        manifest.camera
+        and (camera := with_lenses_of(manifest.camera, _usual_lenses(examples))) != manifest.camera
+    ):
         said = f"lenses from {camera.narrowest:.1f}° to {camera.widest:.1f}° are now familiar"
         return replace(old, manifest=manifest.model_copy(update={"camera": camera})), [said]
     if (clock := _clock(predictor, examples)) is None:
@@ -42,6 +46,23 @@ def widened(predictor: Predictor, examples: Examples) -> tuple[Bundle, list[str]
     return new, [
         f"the dates have passed those of training, so time alone now makes no row unfamiliar, in {names}"
     ]
+
+
+def with_digests(schema: Input, categories: dict[str, tuple[str, ...]]) -> Input:
+    """The schema that also knows these categories of each feature, without holding their text."""
+
+    def taught(feature: CategoryFeature) -> CategoryFeature:
+        new = (digest for text in categories[feature.name] for digest in category_digests(feature.name, text))
+        return feature.model_copy(update={"learned": tuple(sorted({*feature.learned, *new}))})
+
+    features = [taught(f) if f.type == "category" and f.name in categories else f for f in schema.features]
+    return schema.model_copy(update={"features": tuple(features)}) if categories else schema
+
+
+def _usual_lenses(examples: Examples) -> Examples:
+    """Without the few photos of the widest lenses and of the narrowest."""
+    known = sorted((size.reach, row) for row, size in enumerate(examples.sizes or ()) if size.reach)
+    return examples.take([row for _, row in known[_FEW:-_FEW]])
 
 
 def _clock(predictor: Predictor, examples: Examples) -> str | None:

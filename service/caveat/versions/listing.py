@@ -2,9 +2,11 @@
 
 import shlex
 import time
+from pathlib import Path
 
 from caveat.versions.history import Entry, History, Measurement
-from caveat.wording import number, printable
+from caveat.versions.store import Versions
+from caveat.wording import number, page, printable
 
 
 def listing(history: History, bundle: str) -> str:
@@ -30,6 +32,26 @@ def choices(version: str, bundle: str) -> str:
 
 def timestamp(seconds: float | None = None) -> str:
     return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(seconds))
+
+
+def rebuilding(name: str, folder: Path, versions: list[str], record: str | None) -> str:
+    """Lines that say what to do about repairs that rest on erased answers. A database's URL is left out."""
+    if folder.is_dir():  # Elsewhere, as in another container, nothing shows which of them are still kept.
+        versions = [version for version in versions if Versions(folder).kept(version)]
+    if not versions:
+        return ""
+    bundle, location = shlex.quote(str(folder)), shlex.quote(record or "URL")
+    lines = [
+        f'These versions of "{name}" were calibrated on an erased answer: {", ".join(versions)}. '
+        "To rebuild the model without it, and to delete them, run:",
+        f"  caveat repair {bundle} --record {location} --name {shlex.quote(name)} --force",
+        *(f"  caveat versions {bundle} --discard {version}" for version in versions),
+    ]
+    return "".join(f"{printable(line)}\n" for line in lines)
+
+
+def measurement(measured: Measurement) -> str:
+    return page([f"On {measured.cases:,} cases:"], [("", "in service", "candidate"), *figures(measured)])
 
 
 def figures(measured: Measurement) -> list[tuple[str, str, str]]:

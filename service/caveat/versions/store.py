@@ -61,7 +61,7 @@ class Versions:
     def install(self, candidate: Bundle | Path, entry: Entry, seen: History) -> Bundle:
         """Put a new bundle, or a copy of a folder, in service. `seen` is the history when it was judged."""
         with self._changing(seen) as history:
-            new = self._keep(candidate)
+            new = self._keep(candidate, entry.version)
             if new.version != history.served[-1].version:
                 self._switch(history, entry.model_copy(update={"version": new.version}))
             return new
@@ -69,7 +69,7 @@ class Versions:
     def hold(self, candidate: Bundle | Path, entry: Entry, seen: History) -> Bundle:
         """Keep and list a candidate. A held repair takes the place of the one before it."""
         with self._changing(seen) as history:
-            new = self._keep(candidate)
+            new = self._keep(candidate, entry.version)
             history.held = [
                 *(
                     e
@@ -82,10 +82,11 @@ class Versions:
                 history.waiting = None
             return new
 
-    def note_waiting(self, why: str | None, seen: History) -> None:
+    def note_waiting(self, why: str | None, seen: History) -> History:
         """Say why no repair is made, or with None that none is needed. Either way a held repair is out of date."""
         with self._changing(seen) as history:
             history.waiting, history.held = why, [each for each in history.held if each.cause != "repair"]
+            return history
 
     def roll_back(self, version: str | None = None) -> tuple[str, str]:
         """The version that was in service, and the one that is now."""
@@ -157,9 +158,11 @@ class Versions:
         folders = (each for each in sorted(self.place.glob("[!.]*")) if each.is_dir())
         return {each.name.split("-")[:2][-1]: each for each in folders}
 
-    def _keep(self, bundle: Bundle | Path) -> Bundle:
+    def _keep(self, bundle: Bundle | Path, judged: str = "") -> Bundle:
         draft = self._scratch / "bundle"
         new = copy_bundle(bundle, draft) if isinstance(bundle, Path) else write_bundle(bundle, draft)
+        if judged not in ("", new.version):
+            raise CaveatError(f"{bundle} changed while it was being judged: run the command again")
         if not self.kept(new.version):
             draft.rename(self.place / new.version)
         return new

@@ -95,7 +95,7 @@ def describe(predictor: Predictor, settings: Settings) -> ModelInfo:
         deviation=placement.deviation,
         description=manifest.origin.description,
         credit=manifest.origin.credit,
-        input=manifest.input,
+        input=_public(manifest.input),
         labels=list(manifest.labels),
         targets=[TargetInfo(name=target.name, unit=target.unit) for target in manifest.targets],
         coverage=manifest.calibration.coverage,
@@ -136,3 +136,9 @@ def _missed_range(predictor: Predictor) -> MissedRange | None:
         return None
     least = dict(zip(labels, predictor.promises[Missed].least_levels().tolist(), strict=True))
     return MissedRange(default=predictor.fitter.defaults.get("max_missed"), minimum=least)
+
+
+def _public(schema: Input) -> Input:
+    """The digest of a short text can be guessed, so those that a repair took from the record are left out."""
+    features = [f.model_copy(update={"learned": ()}) if f.type == "category" else f for f in schema.features]
+    return schema.model_copy(update={"features": tuple(features)}) if features else schema

@@ -112,9 +112,15 @@ class Audits:
         for retired in set(self._auditors) - set(predictors := self._in_service()):
             del self._auditors[retired]
         self._held = {each.bundle.name: _held(each.bundle.folder) for each in predictors}
-        with suppress(RecordError):  # The record's own writer reports that it is away.
-            for predictor in predictors:
+        for predictor in predictors:
+            try:
                 self.look(predictor)
+            except RecordError:  # The record's own writer reports that it is away.
+                return
+            except Exception:  # One model's trouble must not stop the others' audits.
+                log.exception(
+                    "the live promises could not be checked", extra={"model": predictor.bundle.name}
+                )
 
 
 def _suspended(predictor: Predictor) -> list[str]:

@@ -1,6 +1,7 @@
 """What is measured of labels, of numbers and of depth alike."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -19,6 +20,7 @@ Columns = dict[str, Array]
 KEPT = np.arange(1, 21) / 20
 HALF = 9
 """Where one half stands in `KEPT`."""
+MOST_PAIRED = 600
 # In standard errors: a model that learned nothing is this far ahead once in twenty times.
 _LEAD = 1.645
 
@@ -91,6 +93,25 @@ class Figures(ABC):
     @abstractmethod
     def losses(self, found: Evaluated, confidence: float) -> dict[str, Floats]:
         """Each example's. The first is a proper score, which a model cannot win by being too sure or too vague."""
+
+    @abstractmethod
+    def series(self, answers: LabelledAnswers) -> Floats:
+        """(N, S): what moves when the model goes wrong, in either size or direction."""
+
+    @abstractmethod
+    def vagueness(self, found: Evaluated, confidence: float) -> float:
+        """The size of the sets or intervals, over what the truths alone would give."""
+
+    def amounts(self, answers: LabelledAnswers) -> list[tuple[Floats, Floats]]:
+        """For each target that has a unit, each example's truth and prediction in that unit."""
+        return []
+
+    def agreements(self, answers: LabelledAnswers) -> Iterator[tuple[Floats, Array]]:
+        """For each target: (M, M), positive where two examples are ordered as their truths are, and those truths."""
+        for truths, predictions in self.amounts(answers):
+            rows = np.flatnonzero(~np.isnan(truths))[-MOST_PAIRED:]
+            own, said = truths[rows], predictions[rows]
+            yield np.subtract.outer(own, own) * np.subtract.outer(said, said), own
 
     def baseline(self, answers: LabelledAnswers) -> dict[str, Any]:
         """The figures of the best constant for these very examples, by their names in `metrics.json`."""

@@ -12,7 +12,7 @@ from caveat.promises.base import Decisions, Limits
 from caveat.promises.checks import Share, measure_share
 from caveat.tasks.figures import metrics
 from caveat.tasks.figures.base import KEPT, Columns, Evaluated, Figures, Findings
-from caveat.tasks.figures.numbers import bounds, interval_scores, surest_half_ratio
+from caveat.tasks.figures.numbers import bounds, central_width, interval_scores, surest_half_ratio
 
 
 class DepthFigures(Figures):
@@ -67,6 +67,19 @@ class DepthFigures(Figures):
     def losses(self, found: Evaluated, confidence: float) -> dict[str, Floats]:
         scores = interval_scores(found, confidence).mean(axis=1)
         return {"interval score of log depth": scores, "AbsRel": found.columns["badness"]}
+
+    def series(self, answers: LabelledAnswers) -> Floats:
+        pixels = answers.forecast.scores(answers.truths), answers.truths - answers.forecast.prediction
+        return np.median(pixels, axis=2).T.astype(float)
+
+    def vagueness(self, found: Evaluated, confidence: float) -> float:
+        alone = central_width(found.answers.truths.ravel(), confidence)
+        return float(np.log(self.width(found.answers, found.decisions)) / alone)
+
+    def amounts(self, answers: LabelledAnswers) -> list[tuple[Floats, Floats]]:
+        """A photo's is its median depth."""
+        truths, predictions = np.exp(np.median([answers.truths, answers.forecast.prediction], axis=2))
+        return [(truths, predictions)]
 
 
 def _by_distance(logs: Floats, covered: Any, photos: Integers, groups: Integers) -> dict[str, Share]:

@@ -17,6 +17,7 @@ from caveat.tasks.figures import metrics
 from caveat.tasks.figures.base import (
     HALF,
     KEPT,
+    MOST_PAIRED,
     Columns,
     Evaluated,
     Figures,
@@ -26,7 +27,6 @@ from caveat.tasks.figures.base import (
 
 # A level is worth more labels if it could then accept this share of the answers.
 _WORTHWHILE = 0.1
-MOST_PAIRED = 600
 _MOST_LABELS_SHOWN = 20
 
 

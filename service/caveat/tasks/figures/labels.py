@@ -1,11 +1,13 @@
 """The figures of a classifier."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from caveat.arrays import Floats
+from caveat.arrays import Array, Floats
 from caveat.bundle.answers import LabelledAnswers
+from caveat.bundle.manifest import Manifest
 from caveat.heads.forecast import Labels
 from caveat.heads.regions import Sets
 from caveat.promises.base import Decisions, Limits
@@ -13,7 +15,16 @@ from caveat.promises.checks import measure_share
 from caveat.promises.missed import label_shares
 from caveat.promises.rules import LabelRule
 from caveat.tasks.figures import metrics
-from caveat.tasks.figures.base import HALF, KEPT, Columns, Evaluated, Figures, Findings, beats_baseline
+from caveat.tasks.figures.base import (
+    HALF,
+    KEPT,
+    MOST_PAIRED,
+    Columns,
+    Evaluated,
+    Figures,
+    Findings,
+    beats_baseline,
+)
 
 
 class LabelFigures(Figures):
@@ -70,6 +81,27 @@ class LabelFigures(Figures):
 
     def losses(self, found: Evaluated, confidence: float) -> dict[str, Floats]:
         return {"log loss": found.columns["badness"], "error rate": 1.0 - found.columns["correct"]}
+
+    def series(self, answers: LabelledAnswers) -> Floats:
+        return np.column_stack([answers.forecast.scores(answers.truths), answers.truths])
+
+    def vagueness(self, found: Evaluated, confidence: float) -> float:
+        shares = np.sort(np.bincount(found.answers.truths))[::-1] / len(found.answers)
+        alone = np.searchsorted(shares.cumsum(), confidence) + 1.0
+        if isinstance(self.spec, Manifest) and self.spec.calibration.coverage == "per-class":
+            alone = confidence * len(self.spec.labels)
+        return self.width(found.answers, found.decisions) / float(alone)
+
+    def agreements(self, answers: LabelledAnswers) -> Iterator[tuple[Floats, Array]]:
+        """Two examples agree where swapping their truths would make those less likely."""
+        assert isinstance(answers.forecast, Labels)
+        order = np.argsort(answers.truths, kind="stable")
+        # As many of each label as there is room for, so that a rare one is not lost.
+        turns = np.arange(len(order)) - np.searchsorted(answers.truths[order], answers.truths[order])
+        rows = order[np.argsort(turns, kind="stable")[:MOST_PAIRED]]
+        given = answers.forecast.probabilities[rows][:, answers.truths[rows]]
+        gain = given.diagonal()[:, None] - given
+        yield gain + gain.T, answers.truths[rows]
 
     def baseline(self, answers: LabelledAnswers) -> dict[str, Any]:
         shares = np.bincount(answers.truths) / len(answers)

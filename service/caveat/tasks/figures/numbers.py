@@ -63,6 +63,17 @@ class NumberFigures(Figures):
             "mean absolute error": (np.abs(truths - found.decisions.prediction) / spread).mean(axis=1),
         }
 
+    def series(self, answers: LabelledAnswers) -> Floats:
+        errors = answers.truths - answers.forecast.prediction
+        return np.column_stack([answers.forecast.scores(answers.truths), errors])
+
+    def vagueness(self, found: Evaluated, confidence: float) -> float:
+        (lower, upper), alone = bounds(found.decisions), central_width(found.answers.truths, confidence)
+        return float(((upper - lower).mean(axis=0) / alone).min())
+
+    def amounts(self, answers: LabelledAnswers) -> list[tuple[Floats, Floats]]:
+        return list(zip(answers.truths.T, answers.forecast.prediction.T, strict=True))
+
     def baseline(self, answers: LabelledAnswers) -> dict[str, Any]:
         truths = answers.truths
         own, constant = (
@@ -93,6 +104,12 @@ def interval_scores(found: Evaluated, confidence: float) -> Floats:
     (lower, upper), truths = bounds(found.decisions), found.answers.truths
     scores: Floats = upper - lower + 2 / (1 - confidence) * np.maximum(lower - truths, truths - upper).clip(0)
     return scores
+
+
+def central_width(truths: Floats, confidence: float) -> Floats:
+    """Of the interval that holds that share of each column, and never 0."""
+    low, high = np.nanquantile(truths, [(1 - confidence) / 2, (1 + confidence) / 2], axis=0)
+    return np.asarray(np.maximum(high - low, 1e-9))
 
 
 def surest_half_ratio(kept: Floats) -> float:

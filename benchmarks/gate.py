@@ -1,0 +1,204 @@
+"""What the repairer does on bad traffic, on healthy traffic with some garbage, and when it is killed.
+
+    python -m benchmarks.gate bad BUNDLE TEST.csv NUMBER
+    python -m benchmarks.gate healthy BUNDLE TEST.csv NUMBER --streams 200
+    python -m benchmarks.gate kill BUNDLE TEST.csv NUMBER --kills 200
+
+NUMBER is a numeric column. Half of TEST.csv is the traffic, and the other half judges the version that is left.
+"""
+
+import os
+import signal
+import tempfile
+import threading
+import time
+from collections import Counter
+from contextlib import contextmanager
+from functools import partial
+from itertools import pairwise
+from multiprocessing import get_context
+from pathlib import Path
+
+import click
+import numpy as np
+
+from benchmarks.harness.bad_traffic import CASES, BadTraffic, quality, watched
+from caveat.bundle import read_bundle
+from caveat.bundle.folder import copy_bundle
+from caveat.client import Client
+from caveat.datasets.load import DataOptions
+from caveat.demo.replay import service, wait_for_swap
+from caveat.engine.predictor import Predictor
+from caveat.errors import CaveatError
+from caveat.kinds.load import load_labelled
+from caveat.record.database import open_record
+from caveat.repair.repairer import Repairer
+from caveat.versions.history import read_history
+from caveat.versions.store import Versions
+
+
+class Bench:
+    """A real service on copies of one bundle, with every answer audited."""
+
+    def __init__(self, bundle, data, number):
+        self.bundle, self.number, self.model = bundle, number, load(bundle)
+        examples = load_labelled(data, self.model.manifest, DataOptions())
+        pairs = list(zip(examples.inputs, examples.truths, strict=True))
+        self.pool, self.clean = pairs[::2], pairs[1::2][:3000]
+        self.junk = [self.traffic(0).absurd(row) for row, _ in self.clean[:100]]
+
+    def traffic(self, seed):
+        return BadTraffic(self.model, self.pool, self.number, seed)
+
+    def quality(self, folder):
+        return quality(load(folder), self.clean, self.junk)
+
+    @contextmanager
+    def serving(self, names):
+        with tempfile.TemporaryDirectory() as scratch:
+            self.served, self.location = Path(scratch, "bundles"), Path(scratch, "record")
+            for name in names:
+                copy_bundle(self.bundle, self.served / name)
+            with (
+                service(self.served, self.location, 1) as self.url,
+                Client(self.url, api_key="") as self.client,
+                open_record(self.location) as self.record,
+            ):
+                yield
+
+    def repairer(self, name):
+        wait_for_swap(self.client, self.served / name)
+        return Repairer(self.record, self.served / name)
+
+    def send(self, name, pairs, batch=10):
+        return list(watched(self.client, partial(self.repairer, name), name, pairs, batch))
+
+
+def load(folder):
+    return Predictor(read_bundle(folder), "cpu", threads=1)
+
+
+@click.group(help=__doc__)
+def main():
+    pass
+
+
+def command(function):
+    for name, kind in [("number", str), ("data", Path), ("bundle", Path)]:
+        function = click.argument(name, type=kind)(function)
+    return main.command()(function)
+
+
+@command
+@click.option("--seed", default=0)
+def bad(bundle, data, number, seed):
+    bench = Bench(bundle, data, number)
+    print("before", rounded(bench.quality(bundle)))
+    with bench.serving(CASES):
+        for case in CASES:
+            traffic, folder = bench.traffic(seed), bench.served / case
+            said = bench.send(case, traffic.clean(300), 100) if case != "few" else []
+            said += bench.send(case, getattr(traffic, case)())
+            said += [bench.repairer(case).repair()] if case == "few" else []
+            print(case, f"{len(read_history(folder).served) - 1} repairs", rounded(bench.quality(folder)))
+            print("   ", *[last.splitlines()[0][:230] for last in said[-1:]])
+
+
+@command
+@click.option("--streams", default=200)
+@click.option("--truths", default=1000)
+def healthy(bundle, data, number, streams, truths):
+    """A version is worse if its error or score is over 1.05 times the first's, or its coverage is under 87%."""
+    bench, tally = Bench(bundle, data, number), Counter()
+    before = bench.quality(bundle)
+    for seeds in np.array_split(range(streams), -(-streams // 25)):
+        with bench.serving([f"stream{seed}" for seed in seeds]):
+            for seed in seeds:
+                traffic, folder = bench.traffic(seed), bench.served / f"stream{seed}"
+                pairs = [
+                    (row, traffic.garbage() if traffic.random.random() < 0.02 else truth)
+                    for row, truth in traffic.clean(truths)
+                ]
+                tally["tried a repair"] += bool(bench.send(folder.name, pairs, 100))
+                made = [
+                    bench.quality(Versions(folder).kept(e.version)) for e in read_history(folder).served[1:]
+                ]
+                tally["repaired"] += bool(made)
+                tally["made worse"] += any(
+                    after["coverage"] < 0.87
+                    or any(after[key] > 1.05 * before[key] for key in ("error", "score"))
+                    for after in made
+                )
+    print(f"Of {streams} streams:", dict(tally))
+
+
+@command
+@click.option("--kills", default=200)
+def kill(bundle, data, number, kills):
+    """Two repairers and a rollback run without a pause, and are killed at random."""
+    bench, tally, stop = Bench(bundle, data, number), Counter(), threading.Event()
+    random, context = np.random.default_rng(0), get_context("forkserver")
+    context.set_forkserver_preload(["benchmarks.gate"])
+    with bench.serving(["model"]):
+        traffic, folder = bench.traffic(0), bench.served / "model"
+
+        def start(at):
+            process = context.Process(target=change, args=[folder, bench.location, at == 2], daemon=True)
+            process.start()
+            return process
+
+        def predict():
+            with Client(bench.url, api_key="", retries=0) as client:
+                while not stop.wait(0.005):
+                    try:
+                        client.predict("model", [bench.clean[0][0]])
+                        tally["predictions"] += 1
+                    except CaveatError:
+                        tally["failed predictions"] += 1
+
+        bench.send("model", traffic.clean(40), 40)
+        (load_thread := threading.Thread(target=predict)).start()
+        processes, known = [start(at) for at in range(3)], []
+        try:
+            for _ in range(kills):
+                time.sleep(random.uniform(0, 0.4))
+                os.kill(processes[at := random.integers(3)].pid, signal.SIGKILL)
+                processes[at].join()
+                tally["crashes"] += processes[at].exitcode != -signal.SIGKILL
+                processes[at] = start(at)
+                read_bundle(folder)
+                served = Versions(folder).update().served
+                whole = served[: len(known)] == known and all(
+                    new.parent == old.version and new.cause != "copy" and "found" not in new.reason
+                    for old, new in pairwise(served)
+                )
+                tally["broken histories"] += not whole
+                known = served
+        finally:
+            stop.set()
+            for process in processes:
+                process.kill()
+                process.join()
+            load_thread.join()
+        wait_for_swap(bench.client, folder)
+    print(
+        f"{kills} kills, {len(known)} versions:", dict(tally), dict(Counter(entry.cause for entry in known))
+    )
+
+
+def change(folder, location, rolling_back):
+    with open_record(location) as record:
+        while True:
+            if not rolling_back:
+                Repairer(record, folder).repair(force=True)
+            elif read_history(folder).earlier():
+                Versions(folder).roll_back()
+            time.sleep(0.03)
+
+
+def rounded(figures):
+    return {name: float(f"{value:.4g}") for name, value in figures.items()}
+
+
+if __name__ == "__main__":
+    main()
