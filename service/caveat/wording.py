@@ -129,9 +129,9 @@ def label_rows(metrics: dict[str, Any]) -> list[tuple[str, ...]]:
 
 
 LABEL_READING = (
-    'What happens to each label with these options. Of all inputs, those that "passed" are accepted as another label. '
-    'Of its own cases, those "stopped" are accepted as that label, and those "missed" as another, which `max_missed` '
-    "limits."
+    'The effect on each label. "passed" is the share of all inputs that is accepted as another label. The other '
+    'columns are shares of the cases of that label: "stopped" are accepted correctly, and "missed" are accepted as '
+    "another label, which `max_missed` limits."
 )
 
 
@@ -147,7 +147,7 @@ def automation(manifest: Manifest, metrics: dict[str, Any]) -> list[str]:
     """The tables of what can be accepted, or what it would take to have one."""
     labels = [page([LABEL_READING], rows) for rows in [label_rows(metrics)] if rows]
     if accepted := accepted_rows(metrics):
-        reading = "What can be accepted with no person, if at most `max_error` of it may be wrong."
+        reading = "The share that can be accepted with no person, if at most `max_error` of those answers may be wrong."
         if "tolerance" in metrics:
             reading += f" {wrong_when(manifest)} more than {metrics['tolerance']}."
         if any(found.get("more_labels", 0) is None for found in metrics["accepted"].values()):
@@ -156,9 +156,7 @@ def automation(manifest: Manifest, metrics: dict[str, Any]) -> list[str]:
             )
         return [*labels, page([reading], accepted)]
     if len(manifest.targets) == 1 and not manifest.calibration.scores_only:
-        return [
-            "With --tolerance, such as 5 or 10%, this also shows what share can be accepted with no person."
-        ]
+        return ["Add --tolerance, such as 5 or 10%, to see what share can be accepted with no person."]
     return labels
 
 

@@ -33,4 +33,4 @@ def test_the_summary_and_the_bundles_figures_come_from_the_held_out_rows(finishe
 
 def test_a_model_that_cannot_be_measured_is_still_written(finished, capsys):
     assert finished(held_out=0).metrics == {}
-    assert "was not measured" in capsys.readouterr().err
+    assert "could not be measured" in capsys.readouterr().err

@@ -153,7 +153,7 @@ def test_a_class_too_rare_at_the_site_is_named(bundles):
     examples = tiny.examples("shapes", 90)
     examples = examples.take([at for at, truth in enumerate(examples.truths) if truth != "box"])
     (caution,) = cautions(calibrated(bundles / "shapes", examples).bundle, examples)
-    assert 'needs 9 examples for its own promise, but "box" has 0' in caution
+    assert 'needs 9 examples for per-class coverage, but "box" has 0' in caution
 
 
 @pytest.mark.parametrize(("defaults", "needed"), [({}, 30), ({"confidence": 0.99}, 130)])

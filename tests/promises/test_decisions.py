@@ -187,11 +187,11 @@ def test_a_level_that_cannot_be_kept_is_refused_with_the_least_that_can(url):
 @pytest.mark.parametrize(
     ("name", "asked", "message"),
     [
-        ("regression", {"max_error": 0.2}, '"tolerance": must say'),
+        ("regression", {"max_error": 0.2}, '"tolerance": is needed'),
         ("regression", {"tolerance": 5}, "without max_error"),
         ("regression", {"costs": {"a": 1}}, "only to a classifier"),
         ("multi_regression", {"max_error": 0.2}, "labels, of one number or of depth"),
-        ("depth", {"max_error": 0.2}, '"tolerance": must say'),
+        ("depth", {"max_error": 0.2}, '"tolerance": is needed'),
         ("classification", {"tolerance": 1, "max_error": 0.2}, "one number or of depth"),
         ("regression", {"max_missed": 0.1}, "only to a classifier"),
         ("regression", {"max_error": {"a": 0.1}}, "only to a classifier"),

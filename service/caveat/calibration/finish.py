@@ -80,8 +80,8 @@ def finish_cross_fitted(
     if test is not None:
         return measure_and_publish(job, bundle, partial(assess, examples=test))
     heading = (
-        "Cross-validated: each row was answered by a fold that had not seen it, and held to promises fitted\n"
-        "without it. The folds together, as they are served, usually do a little better."
+        "Cross-validated: each row was answered by a fold that had not seen it, with thresholds fitted\n"
+        "without it. The served model combines the folds, and usually does a little better."
     )
     judge = partial(assess_cross_validated, examples=found.examples, vacuity=found.vacuity)
     return measure_and_publish(job, bundle, judge, heading)
@@ -127,7 +127,7 @@ def measure_and_publish(
         assessment = judge(predictor)
     except CaveatError as error:
         # The model is sound without its figures, and may have taken hours.
-        warn(f"the model was not measured, so try `caveat evaluate` on other data: {error}")
+        warn(f"the model could not be measured, so run `caveat evaluate` on other data: {error}")
     else:
         bundle = replace(bundle, metrics=assessment.metrics)
         summary = "\n".join([*map(printable, pooling(bundle.manifest)), heading, assessment.summary()])

@@ -22,7 +22,7 @@ def summary(done: Recalibration) -> str:
     defaults, targets = done.bundle.manifest.defaults, done.bundle.manifest.targets
     method = (
         "The figures are of the latest fifth of the examples, answered by a calibration on the earlier ones. "
-        f"Time alone now makes no row unfamiliar, in {_named(tuple(done.timeline.passing))}."
+        f"A later time no longer makes a row unfamiliar, in {_named(tuple(done.timeline.passing))}."
         if done.timeline
         else f"The figures after are cross-validated in {FOLDS} folds: each example was answered by a calibration "
         "that had not seen it."
@@ -56,7 +56,7 @@ def accepts_nothing(predictor: Predictor) -> list[str]:
     return [
         f"at a --max-error of {usual.max_error:g} no answer can be accepted, so all will go to a person. "
         + (
-            f"The least that this model and its calibration data support is {least:g}"
+            f"The lowest limit that this model and its calibration data support is {least:g}"
             if least
             else "Add labelled data"
         )
@@ -74,8 +74,8 @@ def cautions(bundle: Bundle, examples: Examples) -> list[str]:
             f'"{label}" has {n}' for label, n in zip(manifest.labels, counts, strict=True) if n < each
         ]:
             said.append(
-                f"a class needs {each} examples for its own promise, but {some(rare)}. As it is, such a class "
-                "will be in every prediction set. Add examples, lower --confidence, or pass --coverage overall"
+                f"a class needs {each} examples for per-class coverage, but {some(rare)}. Such a class will "
+                "be in every prediction set. Add examples, lower --confidence, or pass --coverage overall"
             )
     # A third of the groups go to fitting the OOD score.
     enough = math.ceil(1.5 * examples_needed(1 - rate))
@@ -103,7 +103,7 @@ def _corrections(done: Recalibration) -> list[str]:
         for t, shift in zip(manifest.targets, done.shift, strict=True)
         if shift
     )
-    return [f"Corrected a bias: predictions move, {', '.join(moved)}."]
+    return [f"Corrected a bias: the predictions are shifted, {', '.join(moved)}."]
 
 
 def _named(categories: tuple[str, ...]) -> str:

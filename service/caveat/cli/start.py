@@ -69,9 +69,7 @@ def warn_of_flags_not_kept() -> None:
     context = click.get_current_context()
     for key in context.meta.get("not kept", ()):
         if not context.params[key]:
-            warn(
-                f"the bundle of --from was trained with {_NOT_KEPT[key]}, which is not kept unless it is given"
-            )
+            warn(f"the --from bundle was trained with {_NOT_KEPT[key]}, which is not kept unless it is given")
 
 
 def weights_of_another_method() -> list[str]:

@@ -61,7 +61,7 @@ def with_texts_joined(sheet: Sheet, header_at: int, wanted: Collection[str], fil
                 if not any("runs on" in note for note in sheet.notes):
                     sheet.notes.append(
                         f"{quoted(names[own])} runs on into columns with no name, first in row {number}, and is "
-                        "joined again; if those cells are no part of it, name their columns"
+                        "joined again; if those cells are not part of it, name their columns"
                     )
             yield joined(cells)
 

@@ -76,7 +76,7 @@ class Tabular(InputKind[Schema]):
     def source(self, path: Path, reading: Reading, typed: bool) -> Source:
         if path.is_dir() or path.suffix.lower() in {*IMAGE_SUFFIXES, ".npz"}:
             raise CaveatError(
-                f"this model takes {self.plural}, and {path} is no table: give CSV, Excel, Parquet or JSON"
+                f"this model takes {self.plural}, and {path} is not a table: give CSV, Excel, Parquet or JSON"
             )
         table = self.open(path, reading)
 

@@ -178,7 +178,7 @@ class Answer:
     reference: str | None
     options: dict[str, Any]
     result: dict[str, Any]
-    """As in the response, but a depth map is only its summary."""
+    """The result as in the response, but a depth map is only its summary."""
     truth: Any
     """A label, a number, {target: number or None}, or a depth map in metres. None where foreign or unlabelled."""
     foreign: bool

@@ -88,7 +88,7 @@ class Task(ABC, Generic[Opinion]):
             return cls.tolerance_rule(float(str(tolerance).rstrip("%")) / (100 if relative else 1), relative)
         if needed:
             raise InputError(
-                'must say, beside max_error, by how much a number may miss: such as 5, or "10%"',
+                'is needed with max_error, to say by how much a number may miss: such as 5, or "10%"',
                 field="tolerance",
             )
         return None

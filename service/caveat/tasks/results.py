@@ -72,16 +72,21 @@ _P_VALUE = "The share of familiar inputs that look at least this strange"
 @dataclass(kw_only=True)
 class _Result:
     verdict: Verdict = _means(
-        "`unfamiliar` if `ood`. Else `ambiguous` if it is too unsure for `max_error` or `max_missed`, or `suspended`. "
-        "With neither limit, a set of several labels is too unsure"
+        "`unfamiliar` if `ood`. Otherwise `ambiguous` if the model is too unsure for `max_error` or "
+        "`max_missed`, or the answer is `suspended`, and `accept` if not. With neither limit, a set of "
+        "several labels is `ambiguous`"
     )
-    reasons: Sequence[Reason] = _sometimes("Why a row is `unfamiliar`, the weightiest first", (), "table")
+    reasons: Sequence[Reason] = _sometimes(
+        "Why a row is `unfamiliar`, with the most important reason first", (), "table"
+    )
     truncated: bool = _sometimes("Whether the model saw only the start of a text", False, "text")
     segment: str | None = _sometimes("The segment whose promises apply, where the bundle has segments", None)
-    suspended: bool = _sometimes("Whether it would be accepted, if a promise were not broken now", False)
-    id: str | None = _sometimes("With a record: names the answer there. Null if it could not be stored", None)
+    suspended: bool = _sometimes(
+        "Whether the answer would have been accepted, but a promise is broken", False
+    )
+    id: str | None = _sometimes("The answer's id in the record. Null if the answer could not be stored", None)
     audit: bool = _sometimes(
-        "With a record: whether it was drawn for the audit, so its truth is wanted", False
+        "Whether the answer was drawn for the record's audit, so that its truth is wanted", False
     )
     # No field, since a response states it once for all of its results.
     _version = ""
@@ -99,7 +104,9 @@ class _Result:
 @dataclass(kw_only=True)
 class ClassificationResult(_Result):
     prediction: str
-    prediction_set: list[str] = _means("Holds the truth at `confidence`. Likeliest first")
+    prediction_set: list[str] = _means(
+        "The labels that hold the truth at the rate `confidence`, likeliest first"
+    )
     probabilities: dict[str, float]
     aleatoric_variance: float
     epistemic_variance: float
@@ -112,7 +119,7 @@ class ClassificationResult(_Result):
 @dataclass(kw_only=True)
 class _IntervalResult(_Result, Generic[Bound]):
     prediction: Bound
-    interval: Interval[Bound] = _means("Holds the truth at `confidence`")
+    interval: Interval[Bound] = _means("The range that holds the truth at the rate `confidence`")
     aleatoric_variance: Bound = _means("Noise in the data, in the target's units squared")
     epistemic_variance: Bound = _means("The model's own doubt, in the target's units squared")
     vacuity: float = _means(_VACUITY)

@@ -67,5 +67,5 @@ def read_number(given: Any, which: str = "") -> float:
 def _read_cell(reader: CellReader, cell: Any) -> Any:
     (value,), problems = reader.column([cell])
     if problems:
-        raise InputError(f"{problems[0]}; mend the cell or leave it empty")
+        raise InputError(f"{problems[0]}; correct the cell or leave it empty")
     return value

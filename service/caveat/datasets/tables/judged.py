@@ -87,7 +87,7 @@ def _grades(table: TrainingTable) -> Column:
                 raise CellError(cell, "is no grade")
         except CellError as error:
             raise CaveatError(
-                f"row {number}, column {quoted(column.name)}: {error}; mend the cell or leave it empty. "
+                f"row {number}, column {quoted(column.name)}: {error}; correct the cell or leave it empty. "
                 "If the column holds the true answers, give it to --target"
             ) from None
         grades.append(RIGHT if grade["right"] else WRONG)

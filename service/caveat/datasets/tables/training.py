@@ -134,7 +134,7 @@ def read_training_table(
     types = taken | {at: feature.type for at, feature in known.items()}
     if types:
         others = set(range(len(table.columns))) - {*types, *notes, *target_types}
-        why = "the bundle of --from has no such column" if kept else "the model does not take it"
+        why = "the --from bundle has no such column" if kept else "the model does not take it"
         notes |= dict.fromkeys(others, f"skipped: {why}")
     feature_types: dict[int, ColumnType] = {
         at: types.get(at)
@@ -144,11 +144,11 @@ def read_training_table(
         if at not in notes and at not in target_types
     }
     advice = dict.fromkeys(
-        feature_types, "mend the cell or leave it empty, or pass --category {} or --drop {}"
+        feature_types, "correct the cell or leave it empty, or pass --category {} or --drop {}"
     )
-    advice |= dict.fromkeys([*taken, *map(table.find, roles.texts)], "mend the cell or leave it empty")
+    advice |= dict.fromkeys([*taken, *map(table.find, roles.texts)], "correct the cell or leave it empty")
     advice |= dict.fromkeys(
-        target_types, "mend the cell or leave it empty" + ", or pass --task classification" * (not taken)
+        target_types, "correct the cell or leave it empty" + ", or pass --task classification" * (not taken)
     )
     features, targets, warnings = [], {}, []
     for at, column in read_columns(table, rows, feature_types | target_types, advice).items():
@@ -201,7 +201,7 @@ def read_labels(
 ) -> tuple[list[Row], Column, dict[str, str], list[str]]:
     """The rows that have a label in this column, the labels, those that were respelled, and warnings."""
     rows = _with_targets(table, rows, {at: "category"})
-    column = read_columns(table, rows, {at: "category"}, {at: "mend the cell or leave it empty"})[at]
+    column = read_columns(table, rows, {at: "category"}, {at: "correct the cell or leave it empty"})[at]
     respelled = respellings(column.values)
     column = replace(column, values=[respelled.get(value, value) for value in column.values])
     return rows, column, respelled, _check_target(table, column, None)
@@ -282,7 +282,7 @@ def _check_target(table: Table, column: Column, roles: Roles | None) -> list[str
         if gaps := sorted(label for label in values if is_missing(label) and label.lower() != "none"):
             return [
                 f"the target {name} has the label {some(map(quoted, gaps))}, which is learned like any other; "
-                "if it marks a gap, empty those cells",
+                "if it marks a missing value, empty those cells",
                 *several,
             ]
         return several

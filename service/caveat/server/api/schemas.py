@@ -44,7 +44,9 @@ class Text(BaseModel):
 
 
 class _Inputs(_Closed):
-    model: str | None = Field(None, description="May be left out where exactly one model is served")
+    model: str | None = Field(
+        None, description="The model's name. It can be left out if only one model is served"
+    )
     inputs: list[Image | Text | dict[str, Any]] = Field(
         min_length=1, description="Images, texts, or rows with the features that `GET /models/{name}` lists"
     )

@@ -29,7 +29,9 @@ router = new_router("record")
 class Filters(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
-    model: str | None = Field(None, description="May be left out where exactly one model is served")
+    model: str | None = Field(
+        None, description="The model's name. It can be left out if only one model is served"
+    )
     verdict: Verdict | None = None
     audit: bool | None = None
     labelled: bool | None = Field(None, description="Whether the answer has a truth, or is marked foreign")

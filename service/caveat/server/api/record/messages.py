@@ -14,7 +14,7 @@ from caveat.tasks.results import MapSummary, plain
 
 Reference = Annotated[str, BeforeValidator(read_reference, json_schema_input_type=str | int)]
 Reviewer = Annotated[
-    str, AfterValidator(read_reference), Field(description="Any name that is this reviewer's own")
+    str, AfterValidator(read_reference), Field(description="A name that identifies the reviewer")
 ]
 _TRUTH = (
     'A label, the true answer for a judge, a number, `{target: number}`, or a depth map: `{"image": base64}` of a '
@@ -32,35 +32,41 @@ class Truth(_Closed):
         None, description="For a judge, in place of a truth: whether the answer was right"
     )
     foreign: StrictBool = Field(
-        False, description="In place of a truth: the model should never have been asked"
+        False, description="Set this in place of a truth if the model should never have been asked"
     )
-    new_label: StrictBool = Field(False, description="The truth may be a label that the model does not have")
-    confirm: StrictBool = Field(False, description="A person has checked it, so it is never `doubtful`")
+    new_label: StrictBool = Field(False, description="Allow a truth that is not one of the model's labels")
+    confirm: StrictBool = Field(
+        False, description="A person has checked this truth, so it is not held as `doubtful`"
+    )
 
 
 class FeedbackLabel(Truth):
     id: str | None = None
-    reference: Reference | None = Field(None, description="In place of `id`: every answer that has it")
+    reference: Reference | None = Field(
+        None, description="Use this in place of `id` to label every answer with this reference"
+    )
     replace: StrictBool = Field(False, description="Replace a truth that a reviewer gave")
 
 
 class Feedback(_Closed):
-    model: str | None = Field(None, description="May be left out where exactly one model is served")
+    model: str | None = Field(
+        None, description="The model's name. It can be left out if only one model is served"
+    )
     labels: list[FeedbackLabel] = Field(fail_fast=True)
 
 
 class Stored(BaseModel):
     stored: int = Field(description="How many labels found their answer, repeats included")
-    unknown: list[int] = Field(description="The places of the others")
+    unknown: list[int] = Field(description="The positions of the labels that found no answer")
     doubtful: list[int] = Field(
         [],
         exclude_if=not_,
-        description="The places of truths far outside all that the model has known. They wait for a person",
+        description="The positions of truths far outside all that the model has known. They wait for a person",
     )
     conflicts: list[int] = Field(
         [],
         exclude_if=not_,
-        description="The places of truths that differ from a reviewer's, which stands until a person decides",
+        description="The positions of truths that differ from a reviewer's, which stands until a person decides",
     )
 
 
@@ -83,11 +89,11 @@ class RecordedAnswer(BaseModel):
     time: datetime
     reference: str | None
     audit: bool
-    input: dict[str, Any] | None = Field(description="As a request holds it. Null where it is not kept")
+    input: dict[str, Any] | None = Field(description="The input as it was sent. Null if it is not kept")
     context: Context | None
     options: dict[str, Any]
-    result: dict[str, Any] = Field(description="As in the response, but depth maps have no `data`")
-    truth: Any = Field(description="Null where there is none yet, or the input is `foreign`")
+    result: dict[str, Any] = Field(description="The result as in the response, but depth maps have no `data`")
+    truth: Any = Field(description="The truth. Null if there is none yet, or the input is `foreign`")
     foreign: bool
     doubtful: DoubtfulTruth | None = Field(description="A truth that waits for a person")
 
@@ -108,26 +114,30 @@ class RecordedAnswer(BaseModel):
 
 class PastTruth(BaseModel):
     time: datetime
-    truth: Any = Field(description="Of a depth map, its shape and hash")
+    truth: Any = Field(description="The truth. For a depth map, only its shape and hash")
     foreign: bool
     state: TruthState
-    reviewer: str | None = Field(description="The name of its key, or else the name given to the review")
+    reviewer: str | None = Field(
+        description="The name of the key that sent the truth, or else the reviewer's name"
+    )
 
 
 class AnswerWithHistory(RecordedAnswer):
-    history: list[PastTruth] = Field(description="Every truth that it has had, oldest first")
+    history: list[PastTruth] = Field(description="Every truth that the answer has had, oldest first")
 
 
 class AnswerPage(BaseModel):
     answers: list[RecordedAnswer]
-    next: str | None = Field(description="Pass it as `before` for the next page. Null on the last")
+    next: str | None = Field(description="Pass this as `before` to get the next page. Null on the last page")
 
 
 class NextRequest(_Closed):
     model: str | None = None
     reviewer: Reviewer
     count: int = Field(1, ge=1, le=20)
-    queue: Queue | None = Field(None, description="Left out, doubtful truths come first, and then the audit")
+    queue: Queue | None = Field(
+        None, description="The queue to take from. By default doubtful truths come first, and then the audit"
+    )
     skipped: list[str] = Field([], max_length=1000, fail_fast=True, description="Ids that are not wanted")
 
 
@@ -144,11 +154,15 @@ class UndoRequest(_Closed):
 class HoldRequest(_Closed):
     ids: list[str] = Field(max_length=1000, fail_fast=True)
     reviewer: Reviewer
-    release: StrictBool = Field(False, description="Give them back, for others to take")
+    release: StrictBool = Field(
+        False, description="End the leases, so that other reviewers can take these answers"
+    )
 
 
 class Held(BaseModel):
-    ids: list[str] = Field(description="Without those that another reviewer has taken, or that have a truth")
+    ids: list[str] = Field(
+        description="The answers still held, without those that another reviewer took or that have a truth"
+    )
 
 
 class ReviewItem(BaseModel):
@@ -159,9 +173,11 @@ class ReviewItem(BaseModel):
     input: dict[str, Any] | None = Field(
         description="An image is an upright `data:` URI that any browser shows. Null where it is not kept"
     )
-    result: dict[str, Any] | None = Field(description="Null in the audit, so that it cannot sway the label")
+    result: dict[str, Any] | None = Field(
+        description="The model's result. Null in the audit, so that it cannot sway the label"
+    )
     context: Context | None
-    truth: Any = Field(description="The truth that stands, if any. Of a depth map, a summary")
+    truth: Any = Field(description="The truth that stands, if any. For a depth map, a summary")
     foreign: bool
     doubtful: DoubtfulTruth | None
 
@@ -172,7 +188,7 @@ class LabelledItem(ReviewItem):
 
 class LabelledPage(BaseModel):
     items: list[LabelledItem]
-    next: int | None = Field(description="Pass it as `before` for the next page. Null on the last")
+    next: int | None = Field(description="Pass this as `before` to get the next page. Null on the last page")
 
 
 class LabelledQuery(_Closed):
@@ -184,8 +200,10 @@ class LabelledQuery(_Closed):
 
 class ReviewItems(BaseModel):
     items: list[ReviewItem]
-    waiting: dict[Queue, int] = Field(description="In each queue, those that reviewers hold included")
-    lease_seconds: float = Field(description="For how long no other reviewer gets these")
+    waiting: dict[Queue, int] = Field(
+        description="The number of answers in each queue, including those that reviewers hold"
+    )
+    lease_seconds: float = Field(description="For how many seconds no other reviewer gets these answers")
 
 
 class Waiting(BaseModel):
