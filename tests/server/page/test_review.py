@@ -1,5 +1,7 @@
 """The review page in real Chromium, against a real server and its record."""
 
+import json
+
 import numpy as np
 import pytest
 from playwright.sync_api import expect
@@ -9,6 +11,7 @@ from caveat.record.database import open_record
 from tests import tiny
 from tests.proxy import nginx
 from tests.record.made import fill
+from tests.server.harness import request_for, running
 from tests.server.page.browser import MARKUP, choose, drop, give_key, settle, write_changed
 from tests.server.page.reviewing import in_sight, look_until, press, rows
 
@@ -243,6 +246,19 @@ def test_a_phone_behind_a_prefix_reviews_an_image_and_none_of_its_trials(visit, 
         page.get_by_role("button", name="box").tap()
         expect(page.locator("#last")).to_contain_text("Saved “box”")
         settle(page)
+
+
+def test_another_sites_page_stores_no_truth_in_a_service_with_no_key(browser, bundles, tmp_path, url):
+    with running(bundles / "classification", record=str(tmp_path)) as own, browser.new_page() as page:
+        (result,) = own.post(request_for("classification")).json()["results"]
+        body = json.dumps({"labels": [{"id": result["id"], "truth": "low"}]})
+        for site, truth in [(url, None), (own.url.rstrip("/"), "low")]:
+            page.goto(f"{site}/health/live")
+            page.evaluate(
+                "([to, body]) => fetch(to, { method: 'POST', mode: 'no-cors', body }).then(() => {})",
+                [f"{own.url.rstrip('/')}/feedback", body],
+            )
+            assert own.client.get(f"/answers/{result['id']}").json()["truth"] == truth
 
 
 def test_without_a_record_the_page_says_how_to_get_one(page, url):

@@ -22,13 +22,14 @@ function promiseTile(name, promise, { timeline, versions, promises }) {
   const points = timeline[promise.name] ?? [];
   const line = (part) => el("li", { class: STATUS[part.status][0] }, el("b", {}, partName(part)), `: ${figures(promise, part)}`);
   const [broken, others] = [true, false].map((is) => parts.filter((part) => (part.status === "broken") === is));
+  const suspended = promises.suspended.includes(promise.name) && chip("blank", "suspended");
   const unpromised = promise.promised == null && !parts.length;
   return el(
     "div",
     { class: `tile ${tone}`, "data-promise": promise.name },
-    el("h3", {}, title, !unpromised && chip(tone, word), promises.suspended?.includes(promise.name) && chip("blank", "suspended")),
+    el("h3", {}, title, !unpromised && chip(tone, word)),
     hint(meaning),
-    el("p", { class: "reading" }, el("b", {}, observed == null ? "–" : share(observed)), examples > 0 && `of ${count(examples, "truth")}; `, promisedWords(promise, promise)),
+    el("p", { class: "reading" }, el("b", {}, observed == null ? "–" : share(observed), " ", suspended), examples > 0 && `of ${count(examples, "truth")}; `, promisedWords(promise, promise)),
     points.length ? plot(promise, points, versions) : el("p", { class: "hint unplotted" }, "No audited truth counts for it yet."),
     broken.length > 0 && el("ul", { class: "parts" }, broken.map(line)),
     others.length > 0 &&

@@ -14,7 +14,7 @@ const command = (...words) => el("code", { class: "command" }, ["caveat", ...wor
 function brokenFacts(promise) {
   const parts = promise.parts.filter(({ status }) => status === "broken");
   const lines = parts.slice(0, MOST_PARTS).map((part) => `${promise.title} for ${partName(part)}: ${figures(promise, part)}.`);
-  const whole = (promise.since_break || !parts.length) && `${promise.title}: ${figures(promise, promise)}.`;
+  const whole = !parts.length && `${promise.title}: ${figures(promise, promise)}.`;
   return [whole, ...lines, parts.length > MOST_PARTS && `${count(parts.length - MOST_PARTS, "more part is", "more parts are")} broken.`];
 }
 
@@ -34,10 +34,10 @@ function broken(name, history) {
     urgent: true,
     title: sentence(`${listed(all.map(({ title }) => title.toLowerCase()))}: ${all.length > 1 ? "the promises are" : "the promise is"} broken`),
     facts: [
-      ...all.flatMap(brokenFacts),
       suspended
-        ? el("b", {}, "Acceptance is suspended: the answers that it guards go to a person.")
-        : guarded && "Answers are still being accepted.",
+        ? el("b", {}, "Acceptance is suspended: the answers at risk go to a person.")
+        : guarded && el("b", {}, "Answers are still being accepted."),
+      ...all.flatMap(brokenFacts),
     ],
     steps: [repair, label, versions.length > 1 && ["If it began with the last version, go back: ", command("rollback", bundle)]],
   };
