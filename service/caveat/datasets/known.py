@@ -1,6 +1,7 @@
 """Which examples a model's weights have seen. Those can train its successor, but cannot calibrate or judge it."""
 
 import hashlib
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -77,10 +78,10 @@ def _seen(examples: Examples, digests: Array, listed: Array) -> Flags:
     expected = _by_chance(examples, digests, len(listed))
     seldom = expected < _SELDOM_BY_CHANCE
     beyond_chance = equal[seldom].sum() > _COMMONER * (expected[seldom].sum() + 1)
-    recurring = ~seldom if beyond_chance else expected >= _NEVER_BY_CHANCE
+    recurring = expected >= (1 if beyond_chance else _NEVER_BY_CHANCE)
     seen, doubtful = equal & ~recurring, np.flatnonzero(equal & recurring)
     share = seen.sum() / max(1, (~recurring).sum())
-    seen[np.random.default_rng(0).permutation(doubtful)[: int(share * len(doubtful))]] = True
+    seen[np.random.default_rng(0).permutation(doubtful)[: math.ceil(share * len(doubtful))]] = True
     return seen
 
 
