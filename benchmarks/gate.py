@@ -33,7 +33,7 @@ from caveat.errors import CaveatError
 from caveat.kinds.load import load_labelled
 from caveat.record.database import open_record
 from caveat.repair.repairer import Repairer
-from caveat.versions.history import read_history
+from caveat.versions.history import read_history, stored_history
 from caveat.versions.store import Versions
 
 
@@ -135,15 +135,18 @@ def healthy(bundle, data, number, streams, truths):
 @command
 @click.option("--kills", default=200)
 def kill(bundle, data, number, kills):
-    """Two repairers and a rollback run without a pause, and are killed at random."""
+    """Two repairers and a rollback run without a pause, and whichever begins to write is killed at a random moment."""
     bench, tally, stop = Bench(bundle, data, number), Counter(), threading.Event()
     random, context = np.random.default_rng(0), get_context("forkserver")
-    context.set_forkserver_preload(["benchmarks.gate"])
+    context.set_forkserver_preload(["caveat.repair.repairer", "caveat.demo.replay", "caveat.kinds.load"])
+    writer = context.Value("i", 0, lock=False)
     with bench.serving(["model"]):
         traffic, folder = bench.traffic(0), bench.served / "model"
 
         def start(at):
-            process = context.Process(target=change, args=[folder, bench.location, at == 2], daemon=True)
+            process = context.Process(
+                target=change, args=[folder, bench.location, writer, at == 2], daemon=True
+            )
             process.start()
             return process
 
@@ -161,12 +164,19 @@ def kill(bundle, data, number, kills):
         processes, known = [start(at) for at in range(3)], []
         try:
             for _ in range(kills):
-                time.sleep(random.uniform(0, 0.4))
-                os.kill(processes[at := random.integers(3)].pid, signal.SIGKILL)
+                writer.value, end = 0, time.monotonic() + 120
+                while writer.value not in (pids := [process.pid for process in processes]):
+                    if time.monotonic() > end:
+                        raise click.ClickException("no process wrote for two minutes")
+                    time.sleep(0.002)
+                at = pids.index(pid) if (pid := writer.value) in pids else 0
+                time.sleep(random.exponential(0.05))
+                processes[at].kill()
                 processes[at].join()
                 tally["crashes"] += processes[at].exitcode != -signal.SIGKILL
                 processes[at] = start(at)
                 read_bundle(folder)
+                tally["killed in mid-change"] += stored_history(folder).pending is not None
                 served = Versions(folder).update().served
                 whole = served[: len(known)] == known and all(
                     new.parent == old.version and new.cause != "copy" and "found" not in new.reason
@@ -186,7 +196,15 @@ def kill(bundle, data, number, kills):
     )
 
 
-def change(folder, location, rolling_back):
+def change(folder, location, writer, rolling_back):
+    """Says in `writer` when it is about to put a version in service."""
+    switch = Versions._switch
+
+    def announced(*arguments):
+        writer.value = os.getpid()
+        switch(*arguments)
+
+    Versions._switch = announced
     with open_record(location) as record:
         while True:
             if not rolling_back:

@@ -39,11 +39,11 @@ def far_off(site: Site, predictor: Predictor, moved: int) -> Flags:
     # Some inputs get a huge score by rule, such as for a new category. In some tables that is nothing rare.
     ordinary = usual[causes(usual) == ORDINARY]
     high, highest = np.quantile(ordinary, [0.95, 0.99]) if len(ordinary) else (0, 0)
-    rarest = np.nanquantile(usual, 0.99, method="lower")
+    rarest = np.nanquantile(usual, [0.99], method="lower")
     far = scores > np.where(causes(scores) == ORDINARY, max(highest, _FAR * high), rarest)
     if (since := far[moved:]).sum() >= max(_FEWEST_OF_A_KIND, _LEAST_SHARE * len(since)):
         far &= scores / _FAR > np.quantile(scores[moved:][since], 0.5, method="higher")
-    for column in site.unknown.values() if causes(rarest) == ORDINARY else ():
+    for column in site.unknown.values() if causes(rarest)[0] == ORDINARY else ():
         counts = Counter(category_key(text) for text in column if text is not None)
         far |= [text is not None and counts[category_key(text)] < _FEWEST_OF_A_CATEGORY for text in column]
     return far

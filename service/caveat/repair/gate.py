@@ -149,8 +149,8 @@ class Gate:
                 if why := _worse(self.trial[rows], trial[rows], _RUINED, acceptance=False):
                     return f"the change has not touched the inputs with {name}, and it would harm them: {why}"
         if self._healthy:
-            name, rows, old = self._healthy
-            new = Trial.run(candidate, evidence.earlier.take(rows), self.asked)
+            name, earlier, old = self._healthy
+            new = Trial.run(candidate, evidence.earlier.take(earlier), self.asked)
             if why := _worse(old, new, _RUINED) or next(map(str, new.broken(candidate.promises)), None):
                 return (
                     f"the recent truths say nothing of the inputs with {name}, and it would harm them: {why}"

@@ -92,7 +92,7 @@ class Trial(Rows):
     @classmethod
     def of(cls, parts: Sequence[tuple[OptionFitter, LabelledAnswers]], asked: Asked) -> Self:
         """Each of `parts` is answered by its own calibration, as the folds of a repair are."""
-        outcomes, evaluated = {}, []
+        outcomes, evaluated = dict[tuple[int, str], Outcomes](), []
         for at, options in enumerate(asked[:3]):
             evaluators = [Evaluator(fitter, read_options(options), levels=False) for fitter, _ in parts]
             found = [each(answers) for each, (_, answers) in zip(evaluators, parts, strict=True)]

@@ -70,7 +70,7 @@ class DepthFigures(Figures):
 
     def series(self, answers: LabelledAnswers) -> Floats:
         pixels = answers.forecast.scores(answers.truths), answers.truths - answers.forecast.prediction
-        return np.median(pixels, axis=2).T.astype(float)
+        return np.asarray(np.median(pixels, axis=2).T, float)
 
     def vagueness(self, found: Evaluated, confidence: float) -> float:
         alone = central_width(found.answers.truths.ravel(), confidence)

@@ -87,10 +87,10 @@ class LabelFigures(Figures):
 
     def vagueness(self, found: Evaluated, confidence: float) -> float:
         shares = np.sort(np.bincount(found.answers.truths))[::-1] / len(found.answers)
-        alone = np.searchsorted(shares.cumsum(), confidence) + 1.0
+        alone = float(np.searchsorted(shares.cumsum(), confidence) + 1)
         if isinstance(self.spec, Manifest) and self.spec.calibration.coverage == "per-class":
             alone = confidence * len(self.spec.labels)
-        return self.width(found.answers, found.decisions) / float(alone)
+        return self.width(found.answers, found.decisions) / alone
 
     def agreements(self, answers: LabelledAnswers) -> Iterator[tuple[Floats, Array]]:
         """Two examples agree where swapping their truths would make those less likely."""
