@@ -182,7 +182,7 @@ def test_once_dates_have_passed_training_a_repair_stops_time_from_flagging_rows(
     with served("regression") as loop:
         loop.send(written_in(2030, 100, 1))
         assert loop.live()["false_alarms"]["status"] == "broken"
-        assert 'time alone now makes no row unfamiliar, in "day"' in loop.repair()
+        assert 'a later time no longer makes a row unfamiliar, in "day"' in loop.repair()
         assert np.mean([result.ood for result in loop.send(written_in(2040, 200, 2))]) < 0.15
         assert loop.client.predict("regression", [tiny.ROW | {"x": 40}])[0].ood
         report = run("evaluate", loop.folder, "--record", loop.record, "--time", "day", "--json")
@@ -224,7 +224,7 @@ def test_a_photo_is_judged_and_repaired_through_the_lens_that_its_request_named(
         assert (live["coverage"]["status"], live["false_alarms"]["status"]) == ("holds", "broken")
         report = json.loads(run("evaluate", loop.folder, *flags, "--json"))
         assert report["coverage"] == pytest.approx(live["coverage"]["observed"], abs=0.02)
-        assert "No bias stands out" in loop.repair()
+        assert "no significant bias" in loop.repair()
         assert np.mean([result.ood for result in loop.send(far, **lens)]) < 0.2
         assert read_bundle(loop.folder).manifest.camera.field_of_view == 60
         assert "--field-of-view" in run("export", "depth", *flags, "--out", tmp_path / "rooms")
@@ -246,7 +246,7 @@ def test_truths_that_the_model_cannot_follow_say_to_retrain(served):
     noise = iter(np.random.default_rng(0).normal(100, 10, 200).tolist())
     with served("regression") as loop:
         loop.send(tiny.examples("regression", 100, seed=1))
-        assert not re.search("retrain|time alone", loop.repair())
+        assert not re.search("retrain|a later time", loop.repair())
         loop.send(sites.with_truths(tiny.examples("regression", 200, seed=2), lambda _: next(noise)))
         assert "so retrain" in loop.repair()
 
@@ -332,7 +332,7 @@ def test_compare_finds_the_better_model_and_does_not_mistake_luck_for_it(served,
         loop.send(shifted("regression", 100, 1))
         loop.repair()
         recorded = run("compare", bundles / "regression", loop.folder, "--record", loop.record)
-    assert f"{loop.folder} is better" in recorded and "they flatter it" in recorded
+    assert f"{loop.folder} is better" in recorded and "make it look better" in recorded
     found = json.loads(run("compare", loop.folder, bundles / "regression", data, "--json"))
     assert found["better"] == str(loop.folder) and found["losses"]["interval score"]["low"] > 0
     assert "Neither is clearly better" in run("compare", loop.folder, loop.folder, data)

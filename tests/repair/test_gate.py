@@ -58,7 +58,7 @@ def test_bad_traffic_changes_no_version(served, name, case):
         watch(loop, getattr(traffic, case)()[:340], 20)
         if case == "gaps":
             assert loop.live()["false_alarms"]["status"] == "broken"
-            assert "A repair cannot take in" in read_history(loop.folder).waiting
+            assert "A repair cannot cover" in read_history(loop.folder).waiting
         assert len(read_history(loop.folder).served) == 1
 
 

@@ -93,9 +93,7 @@ def cautions(bundle: Bundle, examples: Examples) -> list[str]:
 def _corrections(done: Recalibration) -> list[str]:
     manifest = done.bundle.manifest
     if not done.shift.any():
-        return (
-            ["No bias stands out from chance, so the predictions are unchanged."] if manifest.targets else []
-        )
+        return ["There is no significant bias, so the predictions are unchanged."] if manifest.targets else []
     if manifest.has_maps:
         return [f"Corrected a bias: every depth is multiplied by {math.exp(done.shift[0]):.3f}."]
     moved = (

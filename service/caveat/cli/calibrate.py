@@ -30,7 +30,7 @@ from caveat.tasks.options import read_options
 @click.option(
     "--coverage",
     type=click.Choice(["per-class", "overall"]),
-    help="Whether each class keeps the promise.  [default: the bundle's]",
+    help="Promise coverage for each class, or only over all classes together.  [default: the bundle's]",
 )
 @by_option
 @time_option
@@ -45,10 +45,10 @@ def calibrate(
     time: str | None,
     options: DataOptions,
 ) -> None:
-    """Restore a model's promises from a little labelled data from where it now runs.
+    """Fit a model's promises to new labelled data.
 
-    MODEL is a shipped name or a bundle's folder, and stays as it is. Nothing is retrained. DATA has the form
-    that `caveat train` reads, and must be new to the model.
+    MODEL is a shipped model's name or a bundle's folder, and is not changed or retrained. DATA is labelled data
+    from where the model now runs, in the form that `caveat train` reads. It must be new to the model.
     """
     from caveat.calibration.finish import publish
     from caveat.calibration.recalibrate import recalibrate

@@ -18,18 +18,25 @@ from caveat.kinds.load import load_labelled
 @click.argument("model", required=False)
 @click.argument("data", type=EXISTING, required=False)
 @click.option(
-    "--audit-share", type=FiniteRange(0, 1, min_open=True), default=0.2, help="The share that gets its truth."
+    "--audit-share",
+    type=FiniteRange(0, 1, min_open=True),
+    default=0.2,
+    help="The share of answers that is audited and gets its truth.",
 )
 @click.option(
-    "--plot", type=click.Path(dir_okay=False, path_type=Path), default="caveat-demo.png", metavar="FILE.png"
+    "--plot",
+    type=click.Path(dir_okay=False, path_type=Path),
+    default="caveat-demo.png",
+    metavar="FILE.png",
+    help="Write the plot to this file.",
 )
 @data_options
 def demo(model: str | None, data: Path | None, audit_share: float, plot: Path, options: DataOptions) -> None:
-    """Watch a promise break and be repaired, in a real service that this command starts and stops.
+    """Watch a promise break and be repaired.
 
-    With no arguments it sends made-up mixes to `concrete`. The cement turns weaker, which is repaired, and later the
-    truths come in a wrong unit, which is held. With MODEL and DATA it replays your own rows, texts or depth photos,
-    in their order, to a copy of your model.
+    The command starts and stops a real service. With no arguments it sends made-up mixes to `concrete`. The
+    cement turns weaker, which is repaired, and later the truths come in a wrong unit, which is held. With MODEL
+    and DATA it replays your own rows, texts or depth photos, in their order, to a copy of your model.
     """
     from caveat.demo import story
     from caveat.demo.replay import replay

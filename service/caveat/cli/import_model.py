@@ -49,7 +49,8 @@ def _numbers(context: click.Context, parameter: click.Parameter, text: str | Non
     "labels",
     metavar="NAME",
     multiple=True,
-    help="The label of each of the model's outputs, in order.  [default: the model's own, or else DATA's, sorted]",
+    help="Give the label of each of the model's outputs, in order.  [default: the model's own, or else "
+    "DATA's, sorted]",
 )
 @click.option("--trust-pickle", is_flag=True, help="Open a .joblib or .pkl file, which runs any code in it.")
 @click.option("--unit", help="The target's unit, such as MPa.")
@@ -57,22 +58,27 @@ def _numbers(context: click.Context, parameter: click.Parameter, text: str | Non
     "--drop", metavar="COLUMN", multiple=True, help="Leave out a column that the model does not take."
 )
 @click.option(
-    "--category", "categories", metavar="COLUMN", multiple=True, help="Read a column as categories."
+    "--category", "categories", metavar="COLUMN", multiple=True, help="Read this column as categories."
 )
-@click.option("--group", metavar="COLUMN", help="Rows with one value here stay on one side of every split.")
+@click.option(
+    "--group",
+    metavar="COLUMN",
+    help="Keep rows with the same value in this column, such as a patient, on one side of every split.",
+)
 @reading_options
 @click.option(
     "--feature",
     "features",
     metavar="COLUMN",
     multiple=True,
-    help="Each column of a model that does not name them, in the model's order.  [default: DATA's order]",
+    help="For a model that does not name its columns, give each column in the model's order.  [default: "
+    "DATA's order]",
 )
 @click.option(
     "--fill",
     metavar="[COLUMN=]VALUE",
     multiple=True,
-    help="Fill a column's gaps with this, as your fillna does.",
+    help="Fill missing values with this value, as your code's fillna does.",
 )
 @click.option(
     "--scale",
@@ -122,7 +128,7 @@ def _numbers(context: click.Context, parameter: click.Parameter, text: str | Non
 @click.option(
     "--image-size",
     type=click.IntRange(1, 4096),
-    help="The side in pixels, for an ONNX graph that takes any size.",
+    help="The images' side in pixels, for an ONNX graph that takes any size.",
 )
 @click.option(
     "--resize",
@@ -141,20 +147,26 @@ def _numbers(context: click.Context, parameter: click.Parameter, text: str | Non
     callback=_numbers,
     help="Subtract this from the pixels, which run from 0 to 1.  [default: the usual one that suits DATA best]",
 )
-@click.option("--pixel-std", metavar="R,G,B", callback=_numbers, help="Then divide the pixels by this.")
+@click.option(
+    "--pixel-std",
+    metavar="R,G,B",
+    callback=_numbers,
+    help="Divide the pixels by this, after --pixel-mean is subtracted.",
+)
 @example_option
 @coverage_option
 @by_option
 @time_option
 @untrained_job_options
 def import_model(job: Job, paths: tuple[str, ...], example: Path | None, **flags: Any) -> None:
-    """Make a bundle of a model that you have, with DATA: labelled examples that did not train it.
+    """Make a bundle from a model that you already have.
 
-    SOURCE is a LightGBM or XGBoost model file, a scikit-learn .joblib or .pkl, an .onnx file, or the hub name or folder
-    of a Hugging Face image or text classifier.
+    SOURCE is a LightGBM or XGBoost model file, a scikit-learn .joblib or .pkl file, an .onnx file, or the hub
+    name or folder of a Hugging Face image or text classifier. DATA holds labelled examples that did not train
+    the model.
 
-    A model file does not say how your code prepares its inputs. Put your own outputs in DATA and pass --predictions,
-    so that the import can check that the bundle gives the same.
+    A model file does not say how your code prepares its inputs. Put your own outputs in DATA and pass
+    --predictions, so that the import can check that the bundle reproduces them.
     """
     if len(paths) != (1 if flags["scores"] else 2):
         raise CaveatError("give SOURCE and DATA, or else --scores and DATA alone")

@@ -42,7 +42,7 @@ def record_option(required: bool = True, from_environment: bool = False) -> Call
         envvar="CAVEAT_RECORD" if required or from_environment else None,
         show_envvar=required or from_environment,
         required=required,
-        help="As given to `caveat serve`: a folder, or postgresql://...",
+        help="The record's folder or postgresql:// URL, as given to `caveat serve`.",
     )
 
 
@@ -50,7 +50,7 @@ since_option = click.option(
     "--since",
     metavar="WHEN",
     callback=_since,
-    help="Only answers of the last 7d, 12h or 30m, or from a date (UTC).",
+    help="Use only the answers of the last 7d, 12h or 30m, or those since a date (UTC).",
 )
 """Gives seconds since 1970, or None."""
 
@@ -62,14 +62,15 @@ since_option = click.option(
     "--out",
     required=True,
     type=click.Path(path_type=Path),
-    help="A .csv, .tsv or .parquet file for rows and texts; a new folder for images.",
+    help="Write to this .csv, .tsv or .parquet file, or for images to this new folder.",
 )
 @since_option
-@click.option("--audited", is_flag=True, help="Only audited answers, which are a fair sample.")
+@click.option("--audited", is_flag=True, help="Export only the audited answers, which are a fair sample.")
 def export(name: str, location: str, out: Path, since: float | None, audited: bool) -> None:
-    """Write a model's labelled inputs, in the form that `train` reads.
+    """Write a model's labelled inputs to a file for training.
 
-    Inputs that were marked foreign go beside them, with "-foreign" added to the name, for `train --outliers`.
+    NAME is the model's name in the record. Inputs that were marked foreign go to a second file, with "-foreign"
+    added to its name, for `train --outliers`.
     """
     from caveat.record.database import open_record
     from caveat.record.files.export import context_path, export_answers, foreign_path
@@ -122,17 +123,20 @@ def export(name: str, location: str, out: Path, since: float | None, audited: bo
 @click.command()
 @click.argument("references", metavar="REFERENCE...", nargs=-1, required=True)
 @record_option()
-@click.option("--model", help="Only this model's answers. Default: every model's.")
+@click.option("--model", help="Erase only this model's answers.  [default: those of every model]")
 @click.option(
     "--wait",
     type=click.FloatRange(0),
     default=30,
     metavar="SECONDS",
-    help="How long to wait for other programs that are reading a SQLite record.",
+    help="Seconds to wait for other programs that are reading a SQLite record.",
 )
 @click.option("--rewrite", is_flag=True, help="Rebuild even a large SQLite file, which pauses recording.")
 def erase(references: tuple[str, ...], location: str, model: str | None, wait: float, rewrite: bool) -> None:
-    """Remove every answer with a reference from the record, with its input, context and truths."""
+    """Erase the answers with a reference from the record.
+
+    Their inputs, context and truths are erased too.
+    """
     from caveat.record import removing
     from caveat.record.buffer import flush_all_writers
     from caveat.record.database import open_record

@@ -65,7 +65,8 @@ def recorded_examples(
     if seen := len(shared) - len(new):
         if len(new) < _FEWEST_NEW:
             warn(
-                f"{seen:,} of the {len(shared):,} answers were in a model's training data, and flatter it. "
+                f"{seen:,} of the {len(shared):,} answers were in a model's training data, and make it look "
+                "better than it is. "
                 f"Wait until {_FEWEST_NEW} newer ones have a truth: then those alone are used"
             )
             return readings
@@ -75,7 +76,7 @@ def recorded_examples(
         made, version = (folder / MANIFEST).stat().st_mtime, predictor.bundle.version
         if older := sum(answer.time < made and answer.version != version for answer in readings[0].answers):
             warn(
-                f"{older:,} of the answers are older than {folder.name}. If they trained or repaired it, "
-                "they flatter it: leave them out with --since"
+                f"{older:,} of the answers are older than {folder.name}. If they trained or repaired that "
+                "bundle, they make it look better than it is: leave them out with --since"
             )
     return readings

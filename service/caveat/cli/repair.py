@@ -32,10 +32,11 @@ every_option = click.option(
 def repair(
     bundle: str, location: str, watch: bool, force: bool, every: float, since: float | None, name: str | None
 ) -> None:
-    """Restore a served model's promises from the record's audited truths.
+    """Restore a served model's promises from its truths.
 
-    A repair that passes the gate replaces BUNDLE in place, so a running service takes it at once. A repair that the
-    gate doubts is held for a person. With --watch, BUNDLE may also be a folder of bundles.
+    The repair is fitted to the record's audited truths. If it passes the gate, it replaces BUNDLE in place, and
+    a running service takes it at once. If the gate doubts it, it is held for a person. With --watch, BUNDLE may
+    also be a folder of bundles.
     """
     from caveat.record.database import Record, open_record
     from caveat.repair.repairer import Repairer, watch_folder
@@ -75,10 +76,11 @@ def promote(
     since: float | None,
     name: str | None,
 ) -> None:
-    """Put a retrained model in service, if it keeps its promises and is no worse.
+    """Test a retrained model, and put it in service.
 
-    CANDIDATE is a bundle's folder, or the version of a held candidate. It answers the recorded inputs again, and is
-    judged beside BUNDLE on their audited truths. It then replaces BUNDLE, is held, or needs more truths.
+    CANDIDATE is a bundle's folder, or the version of a held candidate. It answers the recorded inputs again,
+    and is compared with BUNDLE on their audited truths. It replaces BUNDLE if it keeps its promises and is no
+    worse. Otherwise it is held, or the command says how many more truths it needs.
     """
     from caveat.record.database import open_record
     from caveat.repair import promote as promoting

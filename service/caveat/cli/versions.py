@@ -13,7 +13,10 @@ from caveat.versions.store import Versions
 @click.option("--discard", metavar="VERSION", help="Delete a held candidate or an earlier version.")
 @click.option("--json", "as_json", is_flag=True, help="Print the history as JSON.")
 def versions(bundle: str, discard: str | None, as_json: bool) -> None:
-    """List the versions that have served, why each came, and the candidates that are held."""
+    """List a bundle's versions and held candidates.
+
+    The list says when and why each version went into service.
+    """
     folder = find_bundle(bundle)
     if discard is not None:
         Versions(folder).discard(discard)
@@ -27,10 +30,16 @@ def versions(bundle: str, discard: str | None, as_json: bool) -> None:
 @click.command()
 @click.argument("bundle")
 @click.option(
-    "--to", "version", metavar="VERSION", help="Any kept version.  [default: the one that served before]"
+    "--to",
+    "version",
+    metavar="VERSION",
+    help="Bring back this version, from those that `caveat versions` lists.  [default: the previous version]",
 )
 def rollback(bundle: str, version: str | None) -> None:
-    """Bring back the version that served before. The present version is kept too."""
+    """Bring back the version that served before.
+
+    The present version is kept too, so you can return to it with --to.
+    """
     undone, restored = Versions(find_bundle(bundle)).roll_back(version)
     click.echo(
         f"{bundle} is version {restored} again, in place of {undone}. "

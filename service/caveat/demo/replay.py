@@ -80,7 +80,9 @@ def replay(
                 elif not found.held and read_history(folder).held:
                     found.held.append(count)
             if doubtful := client.promises(name)["doubtful"]:
-                report(f"{doubtful:,} truth(s) were so far off that they wait for a person, and fit nothing.")
+                report(
+                    f"{doubtful:,} truth(s) were so far off that they wait for a person, and are not used."
+                )
     return found
 
 

@@ -91,7 +91,7 @@ def gather(found: Recorded, predictor: Predictor, reader: Manifest, needed: int)
 
     since = everyone > (earlier[-1] if len(earlier) else -1)
     unusable = {
-        "with a gap where training saw none": ~whole,
+        "with a missing value where training saw none": ~whole,
         "far from every familiar input": whole & ~np.isin(everyone, rows),
     }
     junk = [*found.foreign.take(np.arange(len(found.foreign))[-_MOST_JUNK:]).inputs]

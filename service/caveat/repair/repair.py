@@ -91,7 +91,7 @@ def repair(
         said.append(f"this version aims at a coverage of up to {aim}, to make up for recent misses")
     if ratio >= _USELESS:
         said.append(
-            f"the answers are now {number(ratio, 2)} times as vague as they would be with no model at all. "
+            f"the answers are now {number(ratio, 2)} times as uncertain as they would be with no model at all. "
             "A repair keeps the promises but learns nothing, so retrain: `caveat export`, then `caveat train --from`"
         )
     notes += [*said, *accepts_nothing(candidate), *cautions(done.bundle, evidence.recent.examples)]
@@ -105,7 +105,7 @@ def _incurable(evidence: Evidence) -> Verdict:
         causes.append(f"{outside:,} foreign inputs or new labels")
     said = f"the promises hold on the {len(evidence):,} usable cases since the last change"
     if causes:
-        said += f". A repair cannot take in the {' and the '.join(causes)}: correct the inputs, or retrain"
+        said += f". A repair cannot cover the {' and the '.join(causes)}: correct the inputs, or retrain"
     return Verdict("waiting", said)
 
 

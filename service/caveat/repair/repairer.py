@@ -112,7 +112,7 @@ class Repairer:
                 self._history = self._versions.note_waiting(reason, self._history)
             return printable(f"Nothing was changed: {reason}.")
         if (version := version_when_written(found.done.bundle)) == old:
-            return f"Nothing was changed: version {old} rests on these very truths."
+            return f"Nothing was changed: version {old} was already fitted to the same truths."
         reason = why if live else verdict.reason
         entry = Entry(cause="repair", reason=reason, forced=force, gate=found.measured)
         if live or not (held := self._held_already(len(found.answers))):

@@ -44,7 +44,7 @@ def widened(predictor: Predictor, examples: Examples) -> tuple[Bundle, list[str]
     )
     names = some([f'"{name}"' for name in timeline.passing])
     return new, [
-        f"the dates have passed those of training, so time alone now makes no row unfamiliar, in {names}"
+        f"the dates have passed those of training, so a later time no longer makes a row unfamiliar, in {names}"
     ]
 
 

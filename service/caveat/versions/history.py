@@ -23,7 +23,7 @@ _OLD_FOLDER = re.compile(r"\d+-(\w+)-(?:replaced|undone-for-(\w+))")
 
 class Figure(BaseModel):
     name: str
-    current: float | None = Field(description="Of the version that was in service")
+    current: float | None = Field(description="The same figure for the version that was in service")
     candidate: float | None
 
 

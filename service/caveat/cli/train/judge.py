@@ -27,13 +27,20 @@ USUAL_MAX_ERROR = 0.1
 
 @click.command()
 @click.argument("file", type=EXISTING)
-@click.option("--answer", metavar="COLUMN", required=True, help="What the outside model answered.")
-@click.option("--target", metavar="COLUMN", help="What it should have answered.")
 @click.option(
-    "--right", metavar="COLUMN", help="In place of --target: whether the answer was right, as yes or no."
+    "--answer", metavar="COLUMN", required=True, help="The column with the outside model's answers."
+)
+@click.option("--target", metavar="COLUMN", help="The column with the true answers.")
+@click.option(
+    "--right",
+    metavar="COLUMN",
+    help="In place of --target, the column that says whether each answer was right, as yes or no.",
 )
 @click.option(
-    "--stated", metavar="COLUMN", help="The confidence that it stated.  [default: a column that is named so]"
+    "--stated",
+    metavar="COLUMN",
+    help="The column with the confidence that the outside model stated.  [default: a column named like "
+    "confidence or probability]",
 )
 @column_options
 @encoder_options
@@ -44,10 +51,11 @@ USUAL_MAX_ERROR = 0.1
 def judge(
     job: Job, file: Path, target: str | None, right: str | None, reading: Reading, **flags: Any
 ) -> None:
-    """Learn which answers of an LLM, or of another outside model, can be trusted.
+    """Learn which answers of an LLM can be trusted.
 
-    FILE is a CSV, TSV, Excel, Parquet or JSON Lines log of its answers. Every column but the truth is a feature, so
-    --drop any that a request will not have. The judge's default --max-error is 0.1.
+    FILE is a CSV, TSV, Excel, Parquet or JSON Lines log of the answers of an LLM, or of any other outside
+    model. Every column except the truth is a feature, so --drop any column that a request will not have. A
+    judge's default --max-error is 0.1.
     """
     if (target is None) == (right is None):
         raise CaveatError("give either --target, the true answer, or --right, whether the answer was right")

@@ -41,36 +41,49 @@ from caveat.progress import warn
     metavar="COLUMN",
     multiple=True,
     required=True,
-    help="What to predict. Repeat it for several numbers.",
+    help="The column to predict. Repeat it to predict several numbers.",
 )
 @click.option(
     "--task",
     type=click.Choice(["regression", "classification"]),
-    help="[default: classification for words or two values, else regression]",
+    help="Whether the target holds labels or numbers.  [default: classification for words or two values, "
+    "else regression]",
 )
-@click.option("--unit", "units", multiple=True, help="The target's unit, such as MPa. One for each --target.")
+@click.option(
+    "--unit", "units", multiple=True, help="The target's unit, such as MPa. Give it once for each --target."
+)
 @column_options
 @encoder_options
 @reading_options
 @click.option(
-    "--method", type=click.Choice([*REGRESSION_METHODS, *LABEL_METHODS]), help="[default: ur-ern, or wenn]"
+    "--method",
+    type=click.Choice([*REGRESSION_METHODS, *LABEL_METHODS]),
+    help="The training method: ur-ern, ern or nll-ern for numbers, and wenn or enn for labels.  [default: "
+    "ur-ern or wenn]",
 )
 @click.option(
     "--network",
     type=click.Choice(["blend", "ensemble", "light", "mlp"]),
     default="blend",
-    help="Quicker to serve: ensemble has no boosted trees, and light only one perceptron in each fold. "
-    "mlp is the papers' plain network.",
+    help="The network. blend adds boosted trees to an ensemble. ensemble has no trees, and light has only "
+    "one perceptron in each fold, so both serve faster. mlp is the papers' plain network.",
 )
 @lambda_option
 @lambda1_option
-@click.option("--beta", type=WEIGHT, help=f"β, on the vacuity of generated rows.  [default: {TABLE_BETA}]")
+@click.option(
+    "--beta",
+    type=WEIGHT,
+    help=f"The weight of the generated outliers in the loss (WENN's β).  [default: {TABLE_BETA}]",
+)
 @click.option(
     "--loss",
     type=click.Choice(["belief", "squared"]),
-    help="For labels. squared is the WENN paper's eq. 9.  [default: belief]",
+    help="The loss for labels. squared is the WENN paper's eq. 9, which is slow to learn many classes.  "
+    "[default: belief]",
 )
-@click.option("--outliers", type=EXISTING, help="A table of rows that the model should reject.")
+@click.option(
+    "--outliers", type=EXISTING, help="A table of rows that the model should learn to flag as unfamiliar."
+)
 @coverage_option
 @by_option
 @time_option
@@ -81,7 +94,10 @@ from caveat.progress import warn
 )
 @job_options
 def table(job: Job, file: Path, reading: Reading, random_split: bool, **flags: Any) -> None:
-    """Train on FILE, a CSV, TSV, Excel or Parquet table, to predict numbers or a label."""
+    """Train a model of numbers or labels on a table.
+
+    FILE is a CSV, TSV, Excel, Parquet or JSON Lines table.
+    """
     check_encoder_flags(flags)
     roles = Roles(
         **{

@@ -31,22 +31,28 @@ class OptionRange(BaseModel):
 class ErrorRange(BaseModel):
     default: float | dict[str, float] | None
     minimum: float | None = Field(
-        description="The least that accepts anything. For a number, at the default `tolerance`"
+        description="The lowest limit at which any answer is accepted. For a number, it assumes the default `tolerance`"
     )
 
 
 class MissedRange(BaseModel):
     default: float | dict[str, float] | None = Field(
-        description="Null for 1 − `confidence` with per-class coverage"
+        description="The bundle's default. Null means 1 − `confidence` under per-class coverage"
     )
-    minimum: dict[str, float] = Field(description="The least that each label's calibration examples support")
+    minimum: dict[str, float] = Field(
+        description="The lowest limit that each label's calibration examples support"
+    )
 
 
 class OptionRanges(BaseModel):
     confidence: OptionRange
     false_alarm_rate: OptionRange
-    max_error: ErrorRange | None = Field(description="Null where the model cannot make this promise")
-    max_missed: MissedRange | None = Field(description="Null where the model cannot make this promise")
+    max_error: ErrorRange | None = Field(
+        description="The default and the lowest limit. Null if the model cannot make this promise"
+    )
+    max_missed: MissedRange | None = Field(
+        description="The default and the lowest limit. Null if the model cannot make this promise"
+    )
     tolerance: float | str | None = Field(description="The bundle's default")
     costs: dict[str, float] | None = Field(description="The bundle's default")
 
@@ -57,7 +63,9 @@ class ModelInfo(BaseModel):
     task: TaskName
     method: str
     provider: str = Field(description="The ONNX Runtime provider that is really in use")
-    precision: str = Field("float32", description="Of the graph's arithmetic: float32, float16 or int8")
+    precision: str = Field(
+        "float32", description="The precision of the graph's arithmetic: float32, float16 or int8"
+    )
     cuda_graphs: bool = Field(False, description="Whether a GPU replays each batch size as one CUDA graph")
     deviation: float | None = Field(
         None, description="How far a GPU's outputs were from the CPU's at load; at most 0.01. Null on a CPU"
@@ -67,14 +75,20 @@ class ModelInfo(BaseModel):
     input: Input
     labels: list[str]
     targets: list[TargetInfo]
-    coverage: CoverageScope = Field(description="Whether the promise holds for each class, or over all")
+    coverage: CoverageScope = Field(
+        description="Whether coverage is promised for each class, or over all classes together"
+    )
     example: dict[str, Any] = Field(description="A body that `POST /predict` answers")
     options: OptionRanges
     by: Segments | None = Field(description="The feature within whose values the promises hold")
-    camera: Camera | None = Field(description="Null where the model takes no `field_of_view`")
-    metrics: dict[str, Any] = Field(description="As measured when the bundle was made")
+    camera: Camera | None = Field(
+        description="The angles that a depth model knows. Null if the model takes no `field_of_view`"
+    )
+    metrics: dict[str, Any] = Field(description="The figures that were measured when the bundle was made")
     limits: Limits
-    audit_share: float | None = Field(description="Null where the service keeps no record")
+    audit_share: float | None = Field(
+        description="The share of answers that is audited. Null if the service keeps no record"
+    )
 
 
 class ModelList(BaseModel):

@@ -39,7 +39,9 @@ class ModelHistory(BaseModel):
     held: list[Entry] = Field(description="The candidates that the gate has left to a person")
     repair_waits: str | None = Field(description="Why the repairer has not repaired a broken promise")
     promises: dict[str, Any] | None = Field(
-        None, description="As `/promises` gives them. Null where the service keeps no record"
+        None,
+        description="As `/promises` gives them. The share of answers that is audited. Null if the service "
+        "keeps no record",
     )
     timeline: dict[str, list[Point]] = Field(
         {}, description=f"Each promise over time, through the last {_PLOTTED_VERSIONS} versions"

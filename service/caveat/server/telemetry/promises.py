@@ -21,7 +21,7 @@ from caveat.versions.history import read_history
 _MOST_PARTS = 25
 _MEANINGS = {
     "observed": "The share that the audited truths show, for the version in service",
-    "promised": "The share that their requests were promised",
+    "promised": "The share that the audited requests were promised",
     "broken": "1 where the audited truths contradict the promise",
 }
 
@@ -73,7 +73,7 @@ class Audits:
         )
         suspended = GaugeMetricFamily(
             "caveat_promise_suspended",
-            "1 where the answers that it guards go to a person",
+            "1 while the answers that the promise guards go to a person",
             labels=["model", "promise"],
         )
         doubtful = GaugeMetricFamily(
