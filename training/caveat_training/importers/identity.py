@@ -5,7 +5,6 @@ settle all of it. Without them, DATA's truths can only rule out a reading that f
 """
 
 import shlex
-from dataclasses import replace
 
 import numpy as np
 import scipy
@@ -21,10 +20,11 @@ from caveat_training.importers.source import SOFTMAX, Alternative, Converted, Gi
 
 # In standard errors: the lead that an alternative needs, and the lead where the model's file points to it too.
 _CLEAR, _LIKELY = 3.5, 2.0
+# A network has few alternatives, so fewer of them can lead by chance.
+_FEWER_MISTAKES = 3.0
 _LEAST_GAIN = 0.1
 # On few examples, this share of a perfect ranking passes without being significant. It is an AUC of 0.6.
 _USEFUL_RANKING = 0.2
-_MOST_ROWS, _MOST_FOR_A_NETWORK = 3000, 256
 _PROVE_IT = "If the model is meant to run as it was read, show that with --predictions"
 
 
@@ -127,8 +127,7 @@ def _best_alternative(
 
     With `exact`, `wanted` are the owner's own outputs, which the right alternative all but equals.
     """
-    most = _MOST_ROWS if source.table else _MOST_FOR_A_NETWORK
-    rows = np.random.default_rng(0).permutation(len(wanted))[:most]
+    rows = np.random.default_rng(0).permutation(len(wanted))[: source.most_tried]
     wanted, answers = wanted[rows], answers[rows]
 
     def loss(found: Floats) -> float:
@@ -142,17 +141,13 @@ def _best_alternative(
         ]
         if exact and SOFTMAX in source.assumed:
             tried.append(_as_sigmoids(scores[rows]))
-        if not exact and not source.table:
+        if exact or source.table:
+            close = [each for each in tried if exact and loss(each.answers) < 0.01 * loss(answers)]
+            better = close or [each for each in tried if _fits_better(each, answers, wanted)]
+        else:
             # Other pixels make a network surer or less sure of everything, so only its mistakes count.
-            tried, answers = (
-                [replace(each, answers=_chosen(each.answers)) for each in tried],
-                _chosen(answers),
-            )
-        better = [
-            each
-            for each in tried
-            if (exact and loss(each.answers) < 0.01 * loss(answers)) or _fits_better(each, answers, wanted)
-        ]
+            own = _chosen(answers)
+            better = [each for each in tried if lead(_chosen(each.answers), own, wanted) > _FEWER_MISTAKES]
     return min(better, key=lambda each: loss(each.answers), default=None)
 
 

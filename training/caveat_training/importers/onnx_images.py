@@ -13,6 +13,7 @@ from caveat.datasets.images import read_images
 from caveat.engine.runtime import INPUT
 from caveat.errors import CaveatError
 from caveat.inputs import ImageEncoder
+from caveat.inputs.cells import quoted
 from caveat.progress import progress, say
 from caveat_training.importers.graph import FLOAT, Graph
 from caveat_training.importers.labels import match_labels
@@ -28,6 +29,10 @@ from caveat_training.importers.source import (
 )
 
 _SAMPLE, _BATCH = 96, 16
+# Other ways to prepare the images are tried on more of them, the smaller they are.
+_FEWEST_TRIED, _PIXELS_TRIED = 256, 2**21
+# A model that is given the wrong pixels answers with one label far more often than it is true.
+_MOST_EXCESS = 0.25
 _LAYERS = ("Gemm", "MatMul", "Conv")
 # The mean and the deviation, on a scale of 0 to 1.
 _USUAL = [
@@ -117,11 +122,21 @@ def convert(given: Given, file: OnnxFile) -> Converted:
         parts = (scaling(pixels[at : at + _BATCH]) for at in range(0, len(pixels), _BATCH))
         return np.concatenate([scores.of(file.run(part, alone)[scores.name]) for part in parts])
 
+    doubts = []
     assumed = [SOFTMAX] if scores.kind == "logits" and scores.width > 1 and not given.output else []
     if scaling.taken.dtype.kind == "f" and not given.pixel_mean + given.pixel_std:
         truths = np.array([labels.index(truth) for truth in examples.take(some).truths])
-        scaling = _likeliest({each: answers(each, sample) for each in scaling.usual()}, truths)
+        tried = {each: answers(each, sample) for each in scaling.usual()}
+        scaling = _likeliest(tried, truths)
         assumed.append(f"pixels are scaled by {scaling}, which is a guess")
+        chosen, true = (
+            np.bincount(each, minlength=len(labels)) for each in (tried[scaling].argmax(axis=1), truths)
+        )
+        if (chosen - true)[at := int((chosen - true).argmax())] > _MOST_EXCESS * len(truths):
+            doubts.append(
+                f"with the best of the usual scalings, the model calls {chosen[at]} of {len(truths)} images "
+                f"{quoted(labels[at])}, where {true[at]} are. Pass its own --pixel-mean and --pixel-std"
+            )
     if scaling.channels == 3 and not given.channel_order:
         assumed.append("the channels are red, green and blue, in that order (--channel-order)")
     if not given.resize:
@@ -135,7 +150,7 @@ def convert(given: Given, file: OnnxFile) -> Converted:
     def alternatives(rows: Integers, _: Floats, __: Floats) -> Iterator[Alternative]:
         inputs = examples.take(rows).inputs
         pixels = ImageEncoder(schema).encode(inputs).tensor
-        for other in _other_scalings(given, scaling, pixels):
+        for other in _other_scalings(given, scaling, sample):
             cause = (
                 "its pixels are scaled otherwise" if other.bgr == scaling.bgr else "its channels are reversed"
             )
@@ -170,6 +185,8 @@ def convert(given: Given, file: OnnxFile) -> Converted:
         alone=alone,
         guessed=guessed,
         alternatives=alternatives,
+        most_tried=max(_FEWEST_TRIED, _PIXELS_TRIED // max(schema.height * schema.width, 32**2)),
+        doubts=doubts,
         assumed=assumed,
     )
 
@@ -184,7 +201,12 @@ def _other_scalings(given: Given, scaling: Scaling, pixels: Pixels) -> list[Scal
         ways += [*scaling.usual(), replace(scaling, mean=mean, std=std)]
     if scaling.channels == 3 and (checked or not given.channel_order):
         caffe = [replace(scaling, mean=_CAFFE[0], std=_CAFFE[1], bgr=True)] if len(ways) > 1 else []
-        ways += [*(replace(way, bgr=not way.bgr) for way in ways), *caffe]
+        # The owner may have reversed the channels before scaling them, or after.
+        ways += [
+            replace(way, mean=way.mean[::step], std=way.std[::step], bgr=not way.bgr)
+            for way in ways
+            for step in (-1, 1)
+        ] + caffe
     return list(dict.fromkeys(ways))[1:]
 
 

@@ -101,6 +101,8 @@ class Converted:
     """How many rows trained the model, where it says."""
     alternatives: Callable[[Integers, Floats, Floats], Iterable[Alternative]] = lambda *_: ()
     """For some of the examples, given their places, their scores and what their answers should be."""
+    most_tried: int = 3000
+    """How many examples the alternatives are tried on."""
     doubts: Sequence[str] = ()
     """Signs that the model was misread. Each refuses an import that has no `--predictions`."""
     assumed: Sequence[str] = ()

@@ -37,6 +37,7 @@ from caveat_training.networks.sentences import load_tokenizer, longest_input
 
 _LIBRARY = "Hugging Face"
 _TOKENS_IN_A_BATCH, _IMAGES_IN_A_BATCH = 1024, 4
+_TEXTS_TRIED = 256
 _USUAL_LIMITS = (16, 32, 64, 128, 256, 384, 512)
 
 
@@ -131,6 +132,7 @@ def convert_texts(given: Given) -> Converted:
         table.label_column,
         guessed=guessed,
         alternatives=alternatives,
+        most_tried=_TEXTS_TRIED,
         assumed=[*([] if given.max_tokens else [limit]), *_softmax(given, model)],
         suspect_sigmoids=bool(_softmax(given, model)),
     )
