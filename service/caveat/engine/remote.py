@@ -36,6 +36,8 @@ class Offer:
     placement: Placement
     layouts: Mapping[str, Layout]
     blank_outputs: dict[str, Array]
+    remote: bool = True
+    """Whether the owner runs every batch, and not only those that `LocalOrRemote` sends."""
 
 
 class Channel:
@@ -116,11 +118,7 @@ class LocalOrRemote(Runner):
 
     def run(self, arrays: Arrays) -> dict[str, Array]:
         count = count_of(arrays)
-        if (
-            count * self._seconds_per_input > _WORTH_MORE_THREADS
-            and self._cores_are_idle()
-            and self._owner.is_up()
-        ):
+        if count * self._seconds_per_input > _WORTH_MORE_THREADS and self._cores_are_idle():
             with suppress(ConnectionError):
                 return self._owner.run_once(arrays)
         started = thread_time()

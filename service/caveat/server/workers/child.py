@@ -31,8 +31,6 @@ class Served(NamedTuple):
     bundle: Bundle
     offer: Offer | None = None
     """Where the device process runs its graph, always or for lone requests."""
-    remote: bool = False
-    """Whether it always does."""
 
 
 @dataclass

@@ -46,18 +46,19 @@ class DeviceProcess(Child):
         if not remote and threads == threads_of_a_worker(settings, self.inherited.workers):
             return Served(bundle)
         key = f"{bundle.name}/{bundle.version}"
-        offer = Offer(key, runtime.placement, network.encoder.layouts, runtime.blank_outputs)
+        offer = Offer(key, runtime.placement, network.encoder.layouts, runtime.blank_outputs, remote)
         self._retired.pop(key, None)
         if key not in self._owners:
             owner = Owner(runtime, offer, batch_sizes(self.counts, bundle.name).observe if remote else None)
             owner.start()
             self._owners[key] = owner
-        return Served(bundle, self._owners[key].offer, remote)
+        return Served(bundle, self._owners[key].offer)
 
     def switch(self, versions: dict[str, str], generation: int) -> None:
-        end = monotonic() + self.inherited.settings.timeout_seconds + 1
+        now, timeout = monotonic(), self.inherited.settings.timeout_seconds
         for key in self._owners.keys() - {f"{name}/{version}" for name, version in versions.items()}:
-            self._retired.setdefault(key, end)
+            # A worker that has the graph too can do without this one.
+            self._retired.setdefault(key, now + 1 + timeout * self._owners[key].offer.remote)
 
     def run(self) -> None:
         inbox, beat = self.inherited.inboxes[self.counts.row][0], self.counts.level("heartbeat").own

@@ -58,20 +58,19 @@ class WorkerProcess(Child):
             self.listen()
 
     def load(self, served: Served) -> Placement:
-        (bundle, offer, remote), settings, inherited = served, self._service.settings, self.inherited
-        beats, queued = (
-            self.counts.level("heartbeat").everyone,
-            queue_level(self.counts, bundle.name).everyone,
-        )
-        owner = offer and RemoteRuntime(offer, inherited.inboxes[-1][1], lambda: beats[inherited.workers] > 0)
-        predictor = Predictor(
-            bundle, owner if owner and remote else "cpu", settings.threads, settings.max_pixels
-        )
+        (bundle, offer), settings, workers = served, self._service.settings, self.inherited.workers
+        beats = self.counts.level("heartbeat").everyone
+        queued = queue_level(self.counts, bundle.name).everyone
+
+        def cores_are_idle() -> bool:
+            """And the device process is not held up, as while it loads a model."""
+            return sum(queued) <= workers // 2 and beats[workers] > monotonic() - 1
+
+        owner = offer and RemoteRuntime(offer, self.inherited.inboxes[-1][1], lambda: beats[workers] > 0)
+        remote = owner if offer and offer.remote else None
+        predictor = Predictor(bundle, remote or "cpu", settings.threads, settings.max_pixels)
         if owner and not remote:
-            network = predictor.network
-            network.runtime = LocalOrRemote(
-                network.runtime, owner, lambda: sum(queued) <= inherited.workers // 2
-            )
+            predictor.network.runtime = LocalOrRemote(predictor.network.runtime, owner, cores_are_idle)
         return self._service.registry.make_ready(predictor)
 
     def switch(self, versions: dict[str, str], generation: int) -> None:
