@@ -41,7 +41,13 @@ _migrating = threading.Lock()
 class Record:
     """Safe to share between threads. It connects at its first use, and again after any failure."""
 
-    def __init__(self, location: str | os.PathLike[str], create: bool = False) -> None:
+    def __init__(
+        self,
+        location: str | os.PathLike[str],
+        create: bool = False,
+        turn: AbstractContextManager[Any] | None = None,
+    ) -> None:
+        """`turn` is a lock that processes share, for which they queue before they write to SQLite."""
         location = os.fspath(location).strip()
         self.embedded = not _DATABASE.search(location) or os.path.isfile(Path(location, FILE_NAME))  # noqa: PTH113
         if self.embedded:
@@ -51,8 +57,10 @@ class Record:
 
             self._engine, self.name = postgres_engine(location, PATIENCE_SECONDS)
         self._create, self._prepared = create, False
-        # SQLite's writers poll for their turn, where threads can queue.
-        self._turn: AbstractContextManager[Any] = threading.Lock() if self.embedded else nullcontext()
+        # SQLite's writers poll for their turn, so one can starve. For a lock they queue.
+        self._turn: AbstractContextManager[Any] = (
+            (turn or threading.Lock()) if self.embedded else nullcontext()
+        )
 
     def __enter__(self) -> Self:
         return self

@@ -26,6 +26,21 @@ class Level(NamedTuple):
     everyone: Cells
 
 
+class ProcessLock:
+    """For the threads of all processes that inherit it. The system releases it when its holder dies."""
+
+    def __init__(self) -> None:
+        self._file, self._threads = os.memfd_create("caveat-lock"), threading.Lock()
+
+    def __enter__(self) -> None:
+        self._threads.acquire()
+        os.lockf(self._file, os.F_LOCK, 0)
+
+    def __exit__(self, *_: object) -> None:
+        os.lockf(self._file, os.F_ULOCK, 0)
+        self._threads.release()
+
+
 class SharedCounts:
     """Made before the processes are forked. Each then sets its own `row`."""
 
@@ -36,6 +51,7 @@ class SharedCounts:
         self._used, self._read, self._lock = 0, 0, threading.Lock()
         # Keys get their places in the order of this file's lines, to which any process may append.
         self._directory = None
+        self.record_turn = ProcessLock() if rows > 1 else None
         if rows > 1:
             import fcntl
 

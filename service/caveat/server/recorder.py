@@ -25,6 +25,7 @@ from caveat.record.buffer import Buffer
 from caveat.record.database import Record
 from caveat.record.entries import KeyedRequest, NewAnswer, Retention, first_id, id_after
 from caveat.server.batching.queued import Call, Render
+from caveat.server.counts import SharedCounts
 from caveat.server.models.registry import Registry
 from caveat.server.replies import Refusal, Reply
 from caveat.server.settings import Settings
@@ -48,12 +49,12 @@ log = logging.getLogger(__name__)
 
 
 class Recorder:
-    def __init__(self, location: str, settings: Settings, registry: Registry, audits: bool) -> None:
+    def __init__(self, location: str, settings: Settings, registry: Registry, counts: SharedCounts) -> None:
         """A PostgreSQL server that is away does not keep the service from starting.
 
-        One worker of a service `audits` all the time, and the others only when they are asked for the promises.
+        The first worker of a service audits all the time, and the others only when they are asked for the promises.
         """
-        self.record = Record(location, create=True)
+        self.record = Record(location, create=True, turn=counts.record_turn)
         try:
             self.record.prepare()
         except RecordUnavailableError:
@@ -73,7 +74,7 @@ class Recorder:
         self.audits = Audits(
             self.record,
             registry.predictors,
-            settings.poll_seconds if audits else threading.TIMEOUT_MAX,
+            settings.poll_seconds if counts.row == 0 else threading.TIMEOUT_MAX,
             suspends=not settings.keep_accepting,
         )
         log.info("recording", extra={"record": self.record.name, "audit_share": settings.audit_share})

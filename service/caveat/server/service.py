@@ -44,7 +44,7 @@ class Service:
         if settings.record:
             from caveat.server import recorder
 
-            self.recorder = recorder.Recorder(settings.record, settings, self.registry, self.counts.row == 0)
+            self.recorder = recorder.Recorder(settings.record, settings, self.registry, self.counts)
             self.metrics.add_summed(self.recorder)
             if not shared:
                 self.metrics.registry.register(self.recorder.audits)

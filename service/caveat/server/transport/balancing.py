@@ -35,9 +35,10 @@ class Balancer:
         inbox = self._inboxes[self._row][0]
 
         def adopt() -> None:
+            """All that wait, since under a flood the event loop's turns are long."""
             with suppress(OSError):
-                for file in socket.recv_fds(inbox, 1, 1)[1]:
-                    open_connection(socket.socket(fileno=file), protocol)
+                while files := socket.recv_fds(inbox, 1, 1)[1]:
+                    open_connection(socket.socket(fileno=files[0]), protocol)
 
         asyncio.get_running_loop().add_reader(inbox, adopt)
 
