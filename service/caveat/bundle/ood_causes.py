@@ -21,7 +21,8 @@ def raised(scores: Floats, unseen: Floats, excess: Floats) -> Floats:
     if not (unseen.any() or excess.any()):
         return scores
     with_unseen = np.maximum(scores, 1e100 * unseen * (1 + scores.clip(max=1e40)))
-    return np.maximum(with_unseen, 1e200 * (excess > 0) * (1 + excess.astype(float)))
+    highest: Floats = np.maximum(with_unseen, 1e200 * (excess > 0) * (1 + excess.astype(float)))
+    return highest
 
 
 def causes(scores: Floats) -> Integers:

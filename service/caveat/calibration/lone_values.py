@@ -14,7 +14,7 @@ from caveat.bundle.ood_causes import UNSEEN, causes, raised, surprise
 from caveat.bundle.schema import TableInput
 from caveat.datasets.tables.copies import originals
 from caveat.datasets.tables.training import TrainingTable
-from caveat.heads.forecast import Rows
+from caveat.heads.rows import Rows
 from caveat.ood.ranges import Ranges
 
 _LONG_TAIL = 10

@@ -38,6 +38,7 @@ def with_allowance(bundle: Bundle, examples: Examples) -> Bundle:
 
     def holds(allowance: float) -> bool:
         wider = _widened(answers, np.array([[allowance]])).forecast
+        assert isinstance(wider, Pixels)
         # A wrong lens multiplies every depth by its zoom.
         zoomed = (wider.shifted(np.log([[zoom]])) for zoom in (_ZOOM, 1 / _ZOOM))
         regions = (forecast.region(thresholds, forecast.prediction) for forecast in zoomed)

@@ -11,6 +11,7 @@ from caveat.inputs.features import FURTHEST
 
 # In standard deviations: how far a familiar number may lie beyond the range that was seen.
 _LEAST_MARGIN, _MARGIN = 0.1, 0.5
+_UNLIMITED = np.array([[-FURTHEST], [FURTHEST], [0]])
 
 
 class Ranges:
@@ -25,7 +26,7 @@ class Ranges:
     def of(cls, schema: TableInput) -> Self:
         """A column that holds no number has no limit."""
         columns = feature_columns(schema)
-        ends = np.tile([[-FURTHEST], [FURTHEST], [0]], columns[-1].stop)
+        ends = np.tile(_UNLIMITED, columns[-1].stop)
         for feature, own in zip(schema.features, columns, strict=True):
             if feature.type == "number":
                 ends[:, own.start] = [
@@ -40,7 +41,7 @@ class Ranges:
 
     def ignoring(self, columns: tuple[int, ...]) -> Self:
         ends = self.stored
-        ends[:, list(columns)] = [[-FURTHEST], [FURTHEST], [0]]
+        ends[:, list(columns)] = _UNLIMITED
         return type(self)(*ends)
 
     def __call__(self, rows: Array) -> Floats:

@@ -52,7 +52,8 @@ class Bands:
         An interval is the hull over the bands, so one band's unlucky threshold would widen nearly all intervals.
         """
         weights = np.minimum(np.array(self.photos) * examples / _ENOUGH, 1)
-        return common + weights[self.owners] * (self.thresholds(confidence, examples) - common)
+        blended: Floats = common + weights[self.owners] * (self.thresholds(confidence, examples) - common)
+        return blended
 
     def thresholds(self, confidence: float, examples: int) -> Floats:
         """(BANDS,). Each band's pixels are covered at the conformal level for the photos that they are worth.

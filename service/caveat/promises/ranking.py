@@ -26,9 +26,10 @@ class PlainRanking:
 
     def __call__(self, scores: Floats, forecast: Forecast) -> Floats:
         above, with_ties = _at_least(self._scores, scores), _at_least(self._scores, scores * (1 - _TIED))
-        return (1 + np.where(with_ties - above < self._fewest_ties, above, with_ties)) / (
+        p_values: Floats = (1 + np.where(with_ties - above < self._fewest_ties, above, with_ties)) / (
             len(self._scores) + 1
         )
+        return p_values
 
 
 class StratifiedRanking:
