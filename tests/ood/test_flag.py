@@ -19,7 +19,8 @@ def with_towns(count, seed):
     """About one row in eight is from a town that no other row is from."""
     random = np.random.default_rng(seed)
     towns = [f"town {number}" for number in random.zipf(1.35, count)]
-    return loans(count, seed)[[*NUMBERS, "home", "status"]].assign(town=towns, good=random.random(count))
+    frame = loans(count, seed)[[*NUMBERS, "home", "status"]]
+    return frame.assign(town=towns, good=random.beta(1 + (good := frame["status"] == "good"), 2 - good))
 
 
 def flagged(model, rows, **change):
@@ -55,7 +56,9 @@ def test_false_alarms_hold_where_a_models_list_of_categories_was_made_with_the_d
 
 def test_tied_rows_get_the_same_p_value_alone_and_in_a_batch(tmp_path):
     frame = loans(1500, 0)[["home", "status"]]
-    frame["good"] = np.random.default_rng(0).choice([0.1, 0.3, 0.7, 0.85, 0.9], len(frame))
+    frame["good"] = np.random.default_rng(0).choice([0.1, 0.25, 0.4], len(frame)) + 0.3 * (
+        frame["status"] == "good"
+    )
     model, _ = imported(tmp_path, "--scores good --target status", frame)
     rows = requests(frame[:100])
     together = [result.ood_p_value for result in model.predict(rows)]

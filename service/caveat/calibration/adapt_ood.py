@@ -39,7 +39,7 @@ def adapt_ood(old: OodScore, site: Site, rows: Integers) -> OodScore:
 
 def _with_ranges(old: OodScore, site: Site) -> OodScore:
     """A table model of format 1 or 2 has none yet."""
-    if not isinstance(site.schema, TableInput) or any(part.kind == "range" for part in old.parts):
+    if not isinstance(site.schema, TableInput) or old.ranges is not None:
         return old
     ignored = tuple(sorted({at for part in old.parts if part.source == INPUT for at in part.ignored}))
     part = OodPart(kind="range", source=INPUT, ignored=ignored)

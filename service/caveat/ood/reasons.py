@@ -20,6 +20,8 @@ _MOST_IN_COMBINATION = 3
 _NOTABLE = 0.15
 # In spreads above the centre: the distance that 99% of familiar rows stay within.
 _USUAL = math.log(99)
+# In standard deviations out of range.
+_FAR = 3
 _UNSEEN = {
     "new_category": "a category that training never saw",
     "missing": "missing, as it never was in training",
@@ -40,7 +42,7 @@ class Reasons:
         # With no rows to go by, the average one stands in.
         self._rows = (kept[0][1] if kept else np.zeros((1, self._columns[-1].stop))).astype(np.float32)
         self._usual = (kept[0][0].centre + _USUAL * kept[0][0].spread) ** 2 if kept else 0.0
-        self._released = not any(part.kind == "range" for part in score.parts)
+        self._released = score.ranges is None
         # A column that adds no distance, such as one that moves with time, is never a reason.
         self._counts = np.ones(self._rows.shape[1], np.float32)
         self._counts[
@@ -103,7 +105,9 @@ class Reasons:
         ):
             found[at].append(reason)
         for at, values in compress(enumerate(unseen), unseen):
-            place = 0 if self._released else np.count_nonzero(beyond[at] * ~never_seen[at])
+            # The tail of a familiar column can reach a little out of range, so that follows the unseen values.
+            far = self._score.ranges is not None and self._score.ranges(rows[at : at + 1])[0] > _FAR
+            place = np.count_nonzero(beyond[at] * ~never_seen[at]) if far else 0
             found[at][place:place] = [Reason(value.feature, value.kind, _unseen(value)) for value in values]
         return (
             [
@@ -129,7 +133,8 @@ class Reasons:
         # With no column that counts, only a text can be the cause.
         own = spreads[:, list(self._texts)]
         alone = (own == own.max(axis=1, keepdims=True)) & ~explained[:, None] & (not self._counted.any())
-        return odd[:, list(self._texts)] | alone
+        named: Flags = odd[:, list(self._texts)] | alone
+        return named
 
     def _by_leaving_out(self, rows: Floats, named: Flags, explained: Flags) -> Floats:
         """(N, F), highest for the first feature of a combination and 0 for a feature in none.

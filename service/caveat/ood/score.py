@@ -34,7 +34,8 @@ class OodScore:
     def __init__(self, parts: Sequence[OodPart], arrays: dict[int, PartArrays]) -> None:
         self.parts, self.arrays = tuple(parts), arrays
         self._measures = {at: _measure(parts[at], found) for at, found in arrays.items()}
-        self._ranges = next((at for at, part in enumerate(parts) if part.kind == "range"), None)
+        self._range_part = next((at for at, part in enumerate(parts) if part.kind == "range"), None)
+        self.ranges = None if self._range_part is None else self._measures[self._range_part]
         self._fusion = np.array([(part.centre, part.spread, part.weight) for part in parts]).T
 
     def values(self, seen: OodInputs) -> list[Floats]:
@@ -48,7 +49,7 @@ class OodScore:
 
     def __call__(self, seen: OodInputs) -> Floats:
         values = self.values(seen)
-        excess = np.zeros(1) if self._ranges is None else values[self._ranges]
+        excess = np.zeros(1) if self._range_part is None else values[self._range_part]
         scores = raised(fuse(values, *self._fusion), seen.unseen, excess)
         scores[seen.always_ood] = HIGHEST_SCORE
         return scores
