@@ -10,7 +10,15 @@ import pybase64
 from PIL import Image
 
 from caveat.bundle.manifest import ModelSpec
-from caveat.bundle.schema import BooleanFeature, CategoryFeature, DateFeature, ImageInput, NumberFeature
+from caveat.bundle.schema import (
+    AnswerFeature,
+    BooleanFeature,
+    CategoryFeature,
+    ConfidenceFeature,
+    DateFeature,
+    ImageInput,
+    NumberFeature,
+)
 from caveat.errors import InputError
 from caveat.inputs.image import ImageEncoder
 
@@ -43,7 +51,9 @@ def _cell(feature: object, random: np.random.Generator) -> Any:
         case NumberFeature():
             drawn = np.clip(random.normal(feature.mean, feature.scale), feature.minimum, feature.maximum)
             return float(f"{drawn:.4g}")
-        case CategoryFeature():
+        case ConfidenceFeature():
+            return f"{random.integers(50, 100)}%"
+        case CategoryFeature() | AnswerFeature() if feature.categories:
             return feature.categories[random.integers(len(feature.categories))]
         case BooleanFeature():
             return bool(random.integers(2))
