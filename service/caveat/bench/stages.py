@@ -1,11 +1,13 @@
 """What each stage costs for one input, on one thread of this process."""
 
+import os
 from collections.abc import Callable, Sequence
 from statistics import median
-from time import perf_counter
+from time import perf_counter, thread_time
 from typing import Any
 
 from caveat.engine.predictor import Predictor
+from caveat.engine.runtime import CPU
 from caveat.server.api.calls import render_json
 
 GRAPH = "the graph"
@@ -14,11 +16,13 @@ GRAPH = "the graph"
 def stage_seconds(predictor: Predictor, inputs: Sequence[Any], seconds: float) -> dict[str, float]:
     """In batches of all of `inputs`, each of which is its own request. The stages alternate, as in service."""
     network, options = predictor.network, predictor.default_options
+    # Other programs disturb the CPU time less, but it misses a GPU's work, and is too coarse on Windows.
+    clock = thread_time if network.runtime.provider == CPU and os.name == "posix" else perf_counter
     times: dict[str, list[float]] = {}
 
     def timed(stage: str, work: Callable[[], Any]) -> Any:
-        started, outcome = perf_counter(), work()
-        times.setdefault(stage, []).append((perf_counter() - started) / len(inputs))
+        started, outcome = clock(), work()
+        times.setdefault(stage, []).append((clock() - started) / len(inputs))
         return outcome
 
     def one_round() -> None:
