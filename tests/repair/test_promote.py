@@ -82,3 +82,12 @@ def test_a_model_is_not_judged_on_the_truths_that_calibrated_it(served, tmp_path
 def test_a_model_of_another_task_takes_force(served, bundles):
     with served("regression") as loop, pytest.raises(CaveatError, match="same task"):
         promoting(loop, bundles / "classification")
+
+
+def test_a_model_that_lacks_a_label_in_use_is_held(served, bundles, tmp_path):
+    bundle = read_bundle(bundles / "classification")
+    manifest = bundle.manifest.model_copy(update={"labels": ("low", "medium", "high")})
+    write_bundle(replace(bundle, manifest=manifest), tmp_path / "renamed")
+    with served("classification") as loop:
+        loop.send(tiny.examples("classification", 100, 1))
+        assert "or lacks the labels" in promoting(loop, tmp_path / "renamed")

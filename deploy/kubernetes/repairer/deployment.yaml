@@ -3,7 +3,7 @@ kind: Deployment
 metadata:
   name: caveat-repairer
 spec:
-  # One repairer for a bundle, also during an update.
+  # A second repairer would be safe, but would only repeat the work.
   replicas: 1
   strategy:
     type: Recreate

@@ -15,6 +15,14 @@ def note_sources(record: Record, model: str, version: str, folder: Path, ids: Se
         connection.execute(record.insert(sources).values(row).on_conflict_do_nothing())
 
 
+def forget_sources(record: Record, folder: Path, versions: Sequence[str]) -> None:
+    """Of versions that are no longer kept."""
+    with record.changing() as connection:
+        connection.execute(
+            sources.delete().where(sources.c.folder == str(folder), sources.c.version.in_(versions))
+        )
+
+
 def sources_of(record: Record, version: str) -> set[str]:
     with record.reading() as connection:
         lists = connection.scalars(sql.select(sources.c.answers).where(sources.c.version == version))

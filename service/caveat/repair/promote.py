@@ -10,15 +10,17 @@ from caveat.bundle import read_bundle
 from caveat.calibration.site import Site
 from caveat.datasets.known import CALIBRATED, seen_by
 from caveat.engine.predictor import Predictor
-from caveat.errors import RecordUnavailableError
+from caveat.errors import InputError, RecordUnavailableError
 from caveat.evaluation.compare import require_comparable
 from caveat.record.database import Record
+from caveat.record.entries import Answer
 from caveat.record.examples import Recorded, has_model, read_recorded
 from caveat.record.reading import audit_of
 from caveat.record.sources import sources_of
 from caveat.repair.evidence import gather, most_truths
 from caveat.repair.gate import Gate, Verdict
 from caveat.repair.trial import Trial
+from caveat.truths import truths_of
 from caveat.versions.history import Entry, Measurement, read_history
 from caveat.versions.listing import choices, measurement
 from caveat.versions.store import OvertakenError, Versions
@@ -29,7 +31,7 @@ FEWEST_CASES = 60
 
 
 def force(candidate: Path, folder: Path) -> str:
-    """Also in place of a model of another task, or of a damaged one."""
+    """Also in place of a model of another task."""
     versions = Versions(folder)
     new = Predictor(read_bundle(candidate), "cpu").bundle  # A bundle that does not load must never go live.
     entry = Entry(version=new.version, cause="promote", reason="promoted without the gate", forced=True)
@@ -107,8 +109,9 @@ def judge(
     )
     readable = {answer.id: row for row, answer in enumerate(theirs.answers)}
     latest = ours.answers[-FEWEST_CASES * 5 :]
-    # Both readings hold the latest cases, so only one that the candidate cannot answer is in the first alone.
-    if lost := [answer for answer in latest if answer.id not in readable]:
+    if lost := [
+        answer for answer in latest if answer.id not in readable and not _can_answer(candidate, answer)
+    ]:
         reason = f"it does not take the inputs, or lacks the labels, of {len(lost)} of the last {len(latest)} cases"
         return Verdict("held", reason), None, theirs.notes()
 
@@ -137,6 +140,16 @@ def judge(
     doubt = gate.doubt(candidate, site)
     verdict = Verdict("held", doubt) if doubt else gate.judge(candidate, trial, repair=False)
     return verdict, gate.measured(candidate, trial), evidence.notes()
+
+
+def _can_answer(candidate: Predictor, answer: Answer) -> bool:
+    """An image is not at hand here, but any image model takes any image."""
+    try:
+        if answer.input is not None:
+            candidate.prepare([answer.input])
+    except InputError:
+        return False
+    return answer.truth is None or truths_of(candidate.manifest).can_give(answer.truth)
 
 
 def _promoted(new: str, old: str) -> str:

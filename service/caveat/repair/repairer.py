@@ -13,14 +13,14 @@ from caveat.promises.coverage import Coverage
 from caveat.record.audit import Auditor
 from caveat.record.database import Record
 from caveat.record.examples import read_recorded
-from caveat.record.sources import note_sources
+from caveat.record.sources import forget_sources, note_sources
 from caveat.record.standings import LivePromises
 from caveat.repair.evidence import MOST_TRUTHS, most_truths
 from caveat.repair.repair import Repair, repair
 from caveat.repair.steering import sagging, steered
 from caveat.versions.history import Entry, read_history
 from caveat.versions.listing import choices, timestamp
-from caveat.versions.store import OvertakenError, Versions
+from caveat.versions.store import MOST_KEPT, OvertakenError, Versions
 from caveat.wording import printable
 
 _BY_HAND = "asked for with `caveat repair`"
@@ -116,6 +116,8 @@ class Repairer:
         reason = why if live else verdict.reason
         entry = Entry(cause="repair", reason=reason, forced=force, gate=found.measured)
         if live or not (held := self._held_already(len(found.answers))):
+            earlier = (each.version for each in self._history.served[-2 * MOST_KEPT :])
+            forget_sources(self._record, self._folder, [v for v in earlier if not self._versions.kept(v)])
             note_sources(self._record, name, version, self._folder, found.answers)
             (self._versions.install if live else self._versions.hold)(found.done.bundle, entry, self._history)
         else:
