@@ -8,12 +8,13 @@ NUMBER is a numeric column. Half of TEST.csv is the traffic, and the other half 
 """
 
 import os
+import shutil
 import signal
 import tempfile
 import threading
 import time
 from collections import Counter
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from itertools import pairwise
 from multiprocessing import get_context
@@ -21,6 +22,7 @@ from pathlib import Path
 
 import click
 import numpy as np
+import orjson
 
 from benchmarks.harness.bad_traffic import CASES, BadTraffic, quality, watched
 from caveat.bundle import read_bundle
@@ -32,9 +34,13 @@ from caveat.engine.predictor import Predictor
 from caveat.errors import CaveatError
 from caveat.kinds.load import load_labelled
 from caveat.record.database import open_record
+from caveat.record.entries import Ids, Label, NewAnswer
+from caveat.record.labelling import add_truths
+from caveat.record.reading import find_answers
+from caveat.record.writing import add_answers, add_version
 from caveat.repair.repairer import Repairer
-from caveat.versions.history import read_history, stored_history
-from caveat.versions.store import Versions
+from caveat.versions.history import Entry, read_history, stored_history
+from caveat.versions.store import OvertakenError, Versions
 
 
 class Bench:
@@ -110,26 +116,45 @@ def bad(bundle, data, number, seed):
 def healthy(bundle, data, number, streams, truths):
     """A version is worse if its error or score is over 1.05 times the first's, or its coverage is under 87%."""
     bench, tally = Bench(bundle, data, number), Counter()
-    before = bench.quality(bundle)
-    for seeds in np.array_split(range(streams), -(-streams // 25)):
-        with bench.serving([f"stream{seed}" for seed in seeds]):
-            for seed in seeds:
-                traffic, folder = bench.traffic(seed), bench.served / f"stream{seed}"
-                pairs = [
-                    (row, traffic.garbage() if traffic.random.random() < 0.02 else truth)
-                    for row, truth in traffic.clean(truths)
-                ]
-                tally["tried a repair"] += bool(bench.send(folder.name, pairs, 100))
-                made = [
-                    bench.quality(Versions(folder).kept(e.version)) for e in read_history(folder).served[1:]
-                ]
-                tally["repaired"] += bool(made)
-                tally["made worse"] += any(
-                    after["coverage"] < 0.87
-                    or any(after[key] > 1.05 * before[key] for key in ("error", "score"))
-                    for after in made
+    before, ids, version = bench.quality(bundle), Ids(), bench.model.bundle.version
+    with bench.serving(["model"]):
+        # The service answers the pool once. Each stream is a sample of those answers, under a name of its own.
+        bench.send("model", bench.pool[:3000], 1000)
+        answered, folder = (
+            list(find_answers(bench.record, "model", labelled=True)),
+            bench.served.with_name("own"),
+        )
+        for seed in range(streams):
+            traffic, name = bench.traffic(seed), f"stream{seed}"
+            shutil.rmtree(folder, ignore_errors=True)
+            copy_bundle(bundle, folder / name)
+            add_version(bench.record, name, version, bench.model.manifest)
+            repairer, tried = Repairer(bench.record, folder / name), False
+            for rows in np.array_split(traffic.random.permutation(len(answered))[:truths], 5):
+                own = dict(
+                    zip(ids.take(len(rows), time.time()), (answered[row] for row in rows), strict=True)
                 )
-    print(f"Of {streams} streams:", dict(tally))
+                add_answers(bench.record, [again(answer, id, name) for id, answer in own.items()])
+                said = (
+                    traffic.garbage() if traffic.random.random() < 0.02 else a.truth for a in own.values()
+                )
+                add_truths(bench.record, name, [Label(id, truth=t) for id, t in zip(own, said, strict=True)])
+                if why := repairer.due():
+                    tried = bool(repairer.repair(why))
+                if repairer.outdated:  # Later answers would be another version's, so the stream ends here.
+                    after = bench.quality(folder / name)
+                    worse = any(after[key] > 1.05 * before[key] for key in ("error", "score"))
+                    tally.update({"repaired": 1, "made worse": int(worse or after["coverage"] < 0.87)})
+                    break
+            tally["tried a repair"] += tried
+            if (seed + 1) % 25 == 0 or seed + 1 == streams:
+                print(f"Of {seed + 1} streams:", dict(tally), flush=True)
+
+
+def again(answer, id, model):
+    options, result, row = map(orjson.dumps, (answer.options, answer.result, answer.input))
+    served = answer.version, answer.verdict, True, None
+    return NewAnswer(id, time.time(), model, *served, options.decode(), result.decode(), "json", row)
 
 
 @command
@@ -138,28 +163,33 @@ def kill(bundle, data, number, kills):
     """Two repairers and a rollback run without a pause, and whichever begins to write is killed at a random moment."""
     bench, tally, stop = Bench(bundle, data, number), Counter(), threading.Event()
     random, context = np.random.default_rng(0), get_context("forkserver")
-    context.set_forkserver_preload(["caveat.repair.repairer", "caveat.demo.replay", "caveat.kinds.load"])
+    context.set_forkserver_preload(
+        ["caveat.repair.repairer", "caveat.demo.replay", "caveat.kinds.load", "click"]
+    )
     writer = context.Value("i", 0, lock=False)
     with bench.serving(["model"]):
         traffic, folder = bench.traffic(0), bench.served / "model"
 
         def start(at):
-            process = context.Process(
-                target=change, args=[folder, bench.location, writer, at == 2], daemon=True
-            )
+            process = context.Process(target=change, args=[folder, repairs[at], writer], daemon=True)
             process.start()
             return process
 
         def predict():
             with Client(bench.url, api_key="", retries=0) as client:
-                while not stop.wait(0.005):
+                while not stop.wait(0.02):
                     try:
                         client.predict("model", [bench.clean[0][0]])
                         tally["predictions"] += 1
                     except CaveatError:
                         tally["failed predictions"] += 1
 
-        bench.send("model", traffic.clean(40), 40)
+        # The two repairs are made beforehand, so that the processes spend their time writing.
+        repairs = [bench.served.with_name("first"), bench.served.with_name("second"), None]
+        for repair in repairs[:2]:
+            bench.send("model", traffic.clean(40), 40)
+            bench.repairer("model").repair(force=True)
+            copy_bundle(folder, repair)
         (load_thread := threading.Thread(target=predict)).start()
         processes, known = [start(at) for at in range(3)], []
         try:
@@ -170,7 +200,7 @@ def kill(bundle, data, number, kills):
                         raise click.ClickException("no process wrote for two minutes")
                     time.sleep(0.002)
                 at = pids.index(pid) if (pid := writer.value) in pids else 0
-                time.sleep(random.exponential(0.05))
+                time.sleep(random.exponential(0.02))
                 processes[at].kill()
                 processes[at].join()
                 tally["crashes"] += processes[at].exitcode != -signal.SIGKILL
@@ -196,22 +226,22 @@ def kill(bundle, data, number, kills):
     )
 
 
-def change(folder, location, writer, rolling_back):
-    """Says in `writer` when it is about to put a version in service."""
-    switch = Versions._switch
+def change(folder, repair, writer):
+    """Installs `repair` as a repairer does, or with None rolls back. `writer` says who has begun to write."""
+    switch, versions = Versions._switch, Versions(folder)
 
     def announced(*arguments):
         writer.value = os.getpid()
         switch(*arguments)
 
     Versions._switch = announced
-    with open_record(location) as record:
-        while True:
-            if not rolling_back:
-                Repairer(record, folder).repair(force=True)
-            elif read_history(folder).earlier():
-                Versions(folder).roll_back()
-            time.sleep(0.03)
+    while True:
+        if repair:
+            with suppress(OvertakenError):
+                versions.install(repair, Entry(cause="repair", reason="benchmark"), read_history(folder))
+        elif read_history(folder).earlier():
+            versions.roll_back()
+        time.sleep(0.1)
 
 
 def rounded(figures):

@@ -119,7 +119,7 @@ def service(folder: Path, location: Path, audit_share: float) -> Iterator[str]:
     with log.open("wb") as file:
         process = subprocess.Popen(
             [sys.executable, "-m", "caveat", *map(str, command)],
-            env=settings | {"CAVEAT_POLL_SECONDS": "0.1"},
+            env=settings | {"CAVEAT_POLL_SECONDS": "0.1", "CAVEAT_WORKERS": "1"},
             stdout=file,
             stderr=file,
         )

@@ -64,7 +64,12 @@ class Repairer:
             or (used := gate.cases if gate else calibration.examples) > MOST_TRUTHS // 2
         ):
             return None
-        if sagging(self._auditor.outcomes(Coverage.name)):
+        outcomes = self._auditor.outcomes(Coverage.name)
+        if (
+            outcomes.misses[-2:].sum() == 2
+        ):  # It may be the start of a run of wrong truths, which the audit will find.
+            return None
+        if sagging(outcomes):
             return "coverage is sagging again"
         enough = used <= live.audited - live.unlabelled
         return "twice as many truths as the last repair had" if enough else None
