@@ -93,7 +93,7 @@ def test_what_pandas_reads_as_a_gap_is_one_to_the_model(tmp_path):
     model, said = imported(tmp_path, saved(tmp_path, source, "cost"), DATA.fillna({"job title": "None"}))
     results = model.predict(requests(NEW.fillna({"job title": "None"})))
     assert_same_numbers(results, source.predict(typed(NEW)))
-    assert 'no category "None", so that is a gap' in said
+    assert 'no category "None", so that is a missing value' in said
     assert np.mean([result.ood for result in results]) < 0.15
 
 

@@ -219,7 +219,7 @@ def test_unnamed_and_repeated_labels(own, expected):
 @pytest.mark.parametrize(
     ("settings", "flags", "said"),
     [
-        (dict(head="Model"), COLUMNS, "is a BertModel, and no classifier.*--backbone"),
+        (dict(head="Model"), COLUMNS, "is a BertModel, and not a classifier.*--backbone"),
         (dict(num_labels=1), COLUMNS, "gives a number.*--scores"),
         (dict(problem_type="multi_label_classification"), COLUMNS, "several labels.*--output sigmoids"),
         ({}, COLUMNS[2:], "--text and --target"),
@@ -247,7 +247,7 @@ def test_a_mistyped_file_is_not_looked_for_on_the_hub(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "models").mkdir()
     for source in ("models/mine", "mine.h5"):
-        with pytest.raises(caveat.CaveatError, match="no kind of model"):
+        with pytest.raises(caveat.CaveatError, match="not a kind of model"):
             run(source, tmp_path, "--out", tmp_path / "model")
-    with pytest.raises(caveat.CaveatError, match=r"no folder with a config\.json"):
+    with pytest.raises(caveat.CaveatError, match=r"a folder with a config\.json"):
         run("models", tmp_path, "--out", tmp_path / "model")

@@ -310,7 +310,7 @@ def test_a_pickle_is_not_opened_unless_it_is_trusted(tmp_path):
     with pytest.raises(CaveatError, match="--trust-pickle"):
         imported(tmp_path, f"{tmp_path}/model.pkl --target cost")
     assert not (tmp_path / "opened").exists()
-    with pytest.raises(CaveatError, match="no classifier or regressor"):
+    with pytest.raises(CaveatError, match="not a scikit-learn classifier or regressor"):
         imported(tmp_path, f"{tmp_path}/model.pkl --target cost --trust-pickle")
     assert (tmp_path / "opened").exists()
 

@@ -43,7 +43,7 @@ def test_the_text_lets_it_accept_what_the_stated_confidence_cannot(judge, model)
     assert levels["0.05"]["stated_share"] == 0 and levels["0.05"]["share"] > 0.6
     assert "by the stated confidence alone" in judge[1] and "coverage" not in judge[1]
     assert re.search(
-        r'reads the stated confidence.*"text"; no help was found in .*the other columns', judge[1]
+        r'reads the stated confidence.*"text"; it gains nothing from .*the other columns', judge[1]
     )
 
 
@@ -115,7 +115,7 @@ def test_where_nothing_else_helps_it_decides_as_the_stated_confidence_does(train
         ]
 
     model, said = train(log(400, 0), "--target", "truth", "--drop", "noise")
-    assert "reads the stated confidence; no help was found in the answer" in said
+    assert "reads the stated confidence; it gains nothing from the answer" in said
     kept, error = accepted(model, rows := log(3000, 1))
     assert kept == [row for row in rows if row["confidence"] >= 0.9] and error < 0.1
     (result,) = model.predict([{"answer": "perhaps", "confidence": 0.99}])

@@ -87,7 +87,9 @@ def bundle_import(given: Given, source: Converted) -> None:
         measure_and_publish(job, bundle, judge)
     else:
         vacuity = np.concatenate([each.vacuity for _, _, each in observe(network, calibrating, "evaluating")])
-        heading = "Cross-validated on the calibration examples: each was held to promises fitted without it."
+        heading = (
+            "Cross-validated on the calibration examples: each was judged with thresholds fitted without it."
+        )
         judge = partial(assess_cross_validated, examples=calibrating, vacuity=vacuity)
         measure_and_publish(job, bundle, judge, heading)
     click.echo(f"\n{identity}")

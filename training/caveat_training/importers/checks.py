@@ -60,7 +60,8 @@ def require_answers(source: Converted, scores: Floats) -> None:
     if len(lacking := np.flatnonzero(~np.isfinite(scores).all(axis=1))):
         raise CaveatError(
             f"the model gives no finite answer for {len(lacking):,} example(s): "
-            f"{some(source.examples.names[at] for at in lacking.tolist())}. Fill their gaps, or leave them out"
+            f"{some(source.examples.names[at] for at in lacking.tolist())}. Fill their missing values, or "
+            "leave them out"
         )
 
 

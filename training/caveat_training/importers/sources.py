@@ -58,7 +58,7 @@ def convert(given: Given) -> Converted:
 
         return estimators.convert(_for_a_table(given, flags), path)
     raise CaveatError(
-        f"{given.source} is no kind of model that can be imported: name an .onnx file, scikit-learn's .joblib or "
+        f"{given.source} is not a kind of model that can be imported: name an .onnx file, scikit-learn's .joblib or "
         ".pkl, a file from LightGBM's or XGBoost's save_model, or a Hugging Face model's name or folder. "
         "For any other, use --scores"
     )

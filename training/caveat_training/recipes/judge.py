@@ -187,7 +187,7 @@ def _described(fitted: FittedJudge, schema: TableInput) -> str:
         for name, words in names.items()
         if words and name not in fitted.scales and (name != COLUMNS or inputs.others)
     ]
-    return (", ".join(used) or "nothing") + (f"; no help was found in {', '.join(unused)}" if unused else "")
+    return (", ".join(used) or "nothing") + (f"; it gains nothing from {', '.join(unused)}" if unused else "")
 
 
 def _as_example(row: dict[str, Any], schema: TableInput) -> dict[str, Any]:

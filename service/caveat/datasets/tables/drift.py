@@ -23,7 +23,7 @@ _ATTRIBUTE = re.compile(
     r"birth|born|\bdob\b|built|manufact|found|hire|join|sign.?up|regist|since|last|expir", re.I
 )
 _ADVICE = (
-    "The summary speaks of the latest rows only, and the promises can break as the drift goes on: serve with "
+    "The summary describes only the latest rows, and the promises can break as the drift goes on: serve with "
     "--record, and run `caveat repair`. --random-split turns this off"
 )
 
@@ -52,12 +52,12 @@ def with_its_time(table: TrainingTable) -> tuple[TrainingTable, str | None]:
         return table, None
     if _is_in_sections([column for column in table.features if column not in counters], rows):
         warn(
-            f"{worse}, but the file may only be in sections, as by its source, so it is split at random. "
+            f"{worse}, but the file may just be sorted into sections, so it is split at random. "
             "If it is in time order, add a column that numbers the rows, and pass it as --time"
         )
         return table, None
     warn(
-        f"the table drifts from its first row to its last: {worse}. The last are taken as the latest. {_ADVICE}"
+        f"the table drifts from its first row to its last: {worse}. The last rows are taken as the latest. {_ADVICE}"
     )
     return (table, counters[0].name) if counters else (replace(table, in_time_order=True), None)
 

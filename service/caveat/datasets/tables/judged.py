@@ -58,7 +58,9 @@ class JudgedTable:
         features, columns, rows = [], [], np.arange(len(right))
         for column in table.features:
             if column.name not in kept and _gives_away(column, answers, right):
-                warn(f"{quoted(column.name)} gives the truth away, which no request can, so it is left out")
+                warn(
+                    f"{quoted(column.name)} gives the truth away, and a request would not have it, so it is left out"
+                )
                 continue
             if column.type == "answer":
                 feature: Feature = _answer_feature(column, labels, known).model_copy(

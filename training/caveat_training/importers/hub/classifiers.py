@@ -47,13 +47,13 @@ def takes_images(given: Given) -> bool:
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
     with blaming(
-        f"{name} is no model file, no folder with a config.json and no model on the hub", CaveatError
+        f"{name} is not a model file, a folder with a config.json or a model on the hub", CaveatError
     ):
         config = transformers.AutoConfig.from_pretrained(name, trust_remote_code=False)
     built = (config.architectures or [config.model_type])[0]
     if "ForSequenceClassification" not in built and "ForImageClassification" not in built:
         raise CaveatError(
-            f"{name} is a {built}, and no classifier of images or texts. To fit one on it, give it to "
+            f"{name} is a {built}, and not a classifier of images or texts. To fit one on it, give it to "
             "`caveat train text` or `caveat train images` as --backbone"
         )
     if config.num_labels < 2 or config.problem_type == "regression":

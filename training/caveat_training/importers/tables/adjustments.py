@@ -85,7 +85,7 @@ class Preparation:
         if not isinstance(self.fill, str):
             return list(self(in_numpy, np.array(meanings, float)).round(9))
         if not (named := [each for each in meanings[:-2] if read_text(each) == read_text(self.fill)]):
-            raise CaveatError(f"--fill: {quoted(self.fill)} is no category of {quoted(name)}")
+            raise CaveatError(f"--fill: {quoted(self.fill)} is not a category of {quoted(name)}")
         return [*meanings[:-1], named[0]]
 
     def __call__(self, do: Operators, values: Any) -> Any:

@@ -117,7 +117,7 @@ def _convert(given: Given, path: Path, model: Any) -> Converted:
         or not (base.is_classifier(last) or base.is_regressor(last))
     ):
         raise ConversionError(
-            f"{path.name} holds a {type(last).__name__}, which is no classifier or regressor of scikit-learn's"
+            f"{path.name} holds a {type(last).__name__}, which is not a scikit-learn classifier or regressor"
         )
     _refuse_words(*parts.first)
     if not hasattr(first, "n_features_in_"):

@@ -263,7 +263,8 @@ def _categories(column: Column, own: dict[str | None, Any]) -> tuple[Column, Cat
     names = [text for text in own if text is not None]
     if gaps := {text for text in _GAPS_TO_PANDAS.intersection(column.values) if names and text not in names}:
         say(
-            f"{quoted(column.name)}: the model has no category {quoted(min(gaps))}, so that is a gap, as in pandas"
+            f"{quoted(column.name)}: the model has no category {quoted(min(gaps))}, so that is a missing "
+            "value, as in pandas"
         )
         column = replace(column, values=[None if value in gaps else value for value in column.values])
     finder = Categories(names or [""])
