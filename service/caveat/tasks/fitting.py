@@ -165,7 +165,7 @@ def _for_each_label(labels: Sequence[str], option: str, given: Mapping[str, floa
     """NaN for a label that is left out, and None if all are."""
     if not labels:
         raise InputError(
-            f"{'by label, ' * (option == 'max_error')}applies only to a classifier", field=option
+            f"{'with a label ' * (option == 'max_error')}applies only to a classifier", field=option
         )
     known = Categories(labels)
     found = {known.find(label): value for label, value in given.items()}
