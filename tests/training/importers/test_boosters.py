@@ -74,9 +74,10 @@ def test_a_category_that_only_the_model_knows_keeps_its_code_and_a_new_one_is_fl
     results = model.predict(requests(judges))
     own = source.predict_proba(typed(NEW.assign(**{"job title": np.nan})))
     assert_same_labels(results, own, source.classes_)
-    assert {(r.verdict, r.reasons[0].feature, r.reasons[0].kind) for r in results} == {
-        ("unfamiliar", "job title", "new_category")
-    }
+    assert {r.verdict for r in results} == {"unfamiliar"}
+    assert all(
+        ("job title", "new_category") in {(each.feature, each.kind) for each in r.reasons} for r in results
+    )
 
 
 def test_an_ordered_category_is_split_by_its_code(tmp_path):

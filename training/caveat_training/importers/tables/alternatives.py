@@ -11,22 +11,19 @@ import scipy
 from caveat.arrays import Floats, Integers
 from caveat.inputs.cells import quoted
 from caveat.progress import some
-from caveat_training.importers.checks import lead
 from caveat_training.importers.source import Alternative
 from caveat_training.importers.tables.adjustments import TRANSFORMS, Margin, Preparation, in_numpy
 from caveat_training.importers.tables.reading import Data
+from caveat_training.importers.tables.splits import SAME_MISFIT, best_order, crowding, distinct_values, misfit
 
 _FEWEST_SPLITS, _FEWEST_VALUES, _MOST_CODES = 5, 10, 100
 # Values and splits that differ in size by this factor are in different units.
 _OTHER_UNIT = 5
 _MOST_MARKS = 4
 _AVERAGES: dict[str, Callable[[Floats], float]] = {"median": np.nanmedian, "mean": np.nanmean}
-# Values that suit the trees' splits worse by more than this are not what the model trained on.
-_SAME_MISFIT = 0.15
 # The misfit of one column that has nothing to do with its splits is above this.
 _NO_FIT = 1.5
-# The search for another order of the columns moves only the inputs that matter most, and reads few rows.
-_MOVED, _SEARCHED_ROWS, _WORTH_A_SWAP = 8, 500, 2.5
+_SEARCHED_ROWS = 500
 # An alternative's cause and remedy, the columns that it changes, and whether it is suspected.
 _Change = tuple[str, str, dict[str, Floats], bool]
 
@@ -106,11 +103,11 @@ class Alternatives:
         """For each column that is in another unit than its splits, the power of ten between the two."""
         found: dict[str, float] = {}
         for name in filter(self.splits.__contains__, self._unscaled):
-            values, splits = _distinct(self.values[name]), self.splits[name]
+            values, splits = distinct_values(self.values[name]), self.splits[name]
             if (
                 len(splits) >= _FEWEST_SPLITS
                 and len(values) >= _FEWEST_VALUES
-                and _crowding(values, splits) > 0.9
+                and crowding(values, splits) > 0.9
             ):
                 ratio = np.log10(np.median(np.abs(splits)) / np.median(np.abs(values)))
                 found |= {name: 10.0 ** round(ratio)} if abs(ratio) > np.log10(_OTHER_UNIT) else {}
@@ -118,10 +115,10 @@ class Alternatives:
 
     def _suits_splits(self, changed: dict[str, Floats], values: dict[str, Floats]) -> bool:
         new, old = (
-            np.mean([_misfit(_distinct(each[name]), self.splits.get(name)) for name in changed])
+            np.mean([misfit(distinct_values(each[name]), self.splits.get(name)) for name in changed])
             for each in (changed, values)
         )
-        return bool(new <= old + _SAME_MISFIT)
+        return bool(new <= old + SAME_MISFIT)
 
     def _counts_from_zero(self, name: str) -> bool:
         """Whether the model knows the code 0, which DATA lacks, and not DATA's highest code."""
@@ -136,7 +133,7 @@ class Alternatives:
 
         if any((own == 0).any() for own in values.values()):
             # Trees that split a column of zeros and ones elsewhere than between the two were shown no zeros.
-            flags = [own for name, own in self.splits.items() if set(_distinct(values[name])) == {0, 1}]
+            flags = [own for name, own in self.splits.items() if set(distinct_values(values[name])) == {0, 1}]
             suspected = any(own[0] >= 1 or own[-1] < 0 for own in flags)
             yield (
                 "zeros are missing values, as in XGBoost's sparse matrices",
@@ -176,7 +173,9 @@ class Alternatives:
     def _units(self, values: dict[str, Floats]) -> Iterator[_Change]:
         values = _filled(values)
         shares = {
-            n: 100.0 for n, own in values.items() if np.nanmax(np.abs(own)) <= 2 and len(_distinct(own)) > 2
+            n: 100.0
+            for n, own in values.items()
+            if np.nanmax(np.abs(own)) <= 2 and len(distinct_values(own)) > 2
         }
         factors = {name: factor for name, factor in shares.items() if name not in self.splits} | self._factors
         # Columns that are each off by another factor speak of a scaler or of another order, and not of a unit.
@@ -200,7 +199,7 @@ class Alternatives:
         scalers = {
             "standardised": {n: (own - np.nanmean(own)) / np.nanstd(own) for n, own in numbers.items()},
             "scaled from 0 to 1": {
-                n: (own - np.nanmin(own)) / np.ptp(_distinct(own)) for n, own in numbers.items()
+                n: (own - np.nanmin(own)) / np.ptp(distinct_values(own)) for n, own in numbers.items()
             },
         }
         for name, changed in scalers.items() if numbers else ():
@@ -218,10 +217,10 @@ class Alternatives:
             moved = {name: values[names[at]][:count] for name, at in zip(names, order, strict=True)}
             return self.answers(rows[:count], moved)
 
-        distinct = [_distinct(own) for own in values.values()]
-        misfits = np.array([[_misfit(own, self.splits.get(name)) for own in distinct] for name in names])
+        distinct = [distinct_values(own) for own in values.values()]
+        misfits = np.array([[misfit(own, self.splits.get(name)) for own in distinct] for name in names])
         count = min(_SEARCHED_ROWS, len(rows) // 2)
-        order = _best_order(misfits, partial(answers, count=count), wanted[:count])
+        order = best_order(misfits, partial(answers, count=count), wanted[:count])
         if (order != places).any():
             placed = {name: names[at] for name, at in zip(names, order, strict=True)}
             flags = " ".join(f"--feature {shlex.quote(placed.get(name, name))}" for name in self.unnamed)
@@ -269,57 +268,8 @@ class Alternatives:
                 yield Alternative(cause, f"pass --offset {shlex.quote(name)}", tried[0])
 
 
-def _best_order(misfits: Floats, answers: Callable[[Integers], Floats], wanted: Floats) -> Integers:
-    """Gives each input the column that suits its splits, and then swaps two columns for as long as that helps.
-
-    `misfits` has a row for each of the model's inputs, and a column for each of DATA's.
-    """
-    places = np.arange(len(misfits))
-    allowed = misfits <= misfits.diagonal()[:, None] + _SAME_MISFIT
-
-    def swapped(order: Integers, first: int, second: int) -> Integers:
-        return order[np.where(places == first, second, np.where(places == second, first, places))]
-
-    def best(orders: list[Integers]) -> tuple[Integers, Floats]:
-        tried = ((each, answers(each)) for each in orders)
-        return min(tried, key=lambda pair: np.nan_to_num(np.square(pair[1] - wanted).mean(), nan=np.inf))
-
-    suited = scipy.optimize.linear_sum_assignment(misfits - _SAME_MISFIT * np.eye(len(places)))[1]
-    order, own = best([places, suited])
-    moves = [
-        np.abs(answers(swapped(order, at, at - 1 if at else 1)) - own).mean() for at in range(len(places))
-    ]
-    for _ in range(_MOVED):
-        before = order
-        for first in np.argsort(moves)[::-1][:_MOVED].tolist():
-            others = np.flatnonzero(allowed[first, order] & allowed[:, order[first]])
-            other, found = best([order, *(swapped(order, first, second) for second in others.tolist())])
-            if lead(found, own, wanted) > _WORTH_A_SWAP:
-                order, own = other, found
-        if order is before:
-            break
-    return order
-
-
-def _distinct(values: Floats) -> Floats:
-    return np.unique(values[~np.isnan(values)])
-
-
 def _filled(columns: dict[str, Floats]) -> dict[str, Floats]:
     return {name: values for name, values in columns.items() if not np.isnan(values).all()}
-
-
-def _crowding(distinct: Floats, splits: Floats) -> float:
-    """The largest share of the values that no split tells apart."""
-    return float(np.bincount(np.searchsorted(splits, distinct)).max() / len(distinct))
-
-
-def _misfit(distinct: Floats, splits: Floats | None) -> float:
-    """From 0, where every split parts the values and they part evenly, to 2."""
-    if splits is None or not len(distinct):
-        return 0.0
-    useful = len(set(np.searchsorted(distinct, splits, "right").tolist()) - {0, len(distinct)})
-    return 1 - useful / len(splits) + _crowding(distinct, splits)
 
 
 def _alone_and_together(names: list[str]) -> list[list[str]]:

@@ -44,11 +44,9 @@ def convert(given: Given) -> Converted:
         )
     named = None if given.labels else named_in(names, found)
     labels, examples, _ = match_labels(given, named or found, max(2, len(names)), table.examples())
+    pairs = zip(names, labels[-len(names) :], strict=True)
     say(
-        "; ".join(
-            f"{quoted(name)} is the probability of {quoted(label)}"
-            for name, label in zip(names, labels[-len(names) :], strict=True)
-        )
+        meaning := "; ".join(f"{quoted(name)} is the probability of {quoted(label)}" for name, label in pairs)
     )
     own = np.c_[1 - values, values] if len(names) == 1 else values
     if len(off := np.flatnonzero(np.abs(own.sum(axis=1) - 1) > _SUM_TOLERANCE)):
@@ -60,7 +58,11 @@ def convert(given: Given) -> Converted:
         not given.labels and not named,
     )
     return rows.converted(
-        "scores", logits, lambda: own / own.sum(axis=1, keepdims=True), (labels, examples, guessed)
+        "scores",
+        logits,
+        lambda: own / own.sum(axis=1, keepdims=True),
+        (labels, examples, guessed),
+        assumed=[f"{meaning} (--label)"] if named else [],
     )
 
 
