@@ -51,6 +51,7 @@ class Reasons:
         self._rows *= self._counts
         self._across = np.ascontiguousarray(self._rows.T)
         self._norms = np.add.reduceat(np.square(self._across), self._starts)
+        self._half_norms = self._norms.sum(axis=0) / 2
         # With a 1 before each feature's columns, one product gives 2·x·r − r², for all training rows r.
         self._parts = [
             (slice(own.start + at, own.stop + at + 1), np.vstack([-self._norms[at], 2 * self._across[own]]))
@@ -85,18 +86,18 @@ class Reasons:
             never_seen[at, [self._places[value.feature] for value in values]] = True
 
         named = (beyond > 0) | never_seen
-        texts = self._odd_texts(seen, flagged, named.any(axis=1))
+        texts = self._odd_texts(seen, flagged, explained := named.any(axis=1))
         if self._released:
             weights, odd = self._by_nearest_row(rows)
             odd &= ~never_seen.any(axis=1, keepdims=True)
         else:
-            weights = self._by_leaving_out(rows, named, named.any(axis=1) | texts.any(axis=1))
+            weights = self._by_leaving_out(rows, named, explained | texts.any(axis=1))
             weights, odd = np.where(beyond > 0, _MOST_IN_COMBINATION + beyond, weights), weights > 0
         kinds = odd * np.where(self._has_gaps & (rows[:, self._gap_columns] != 0), _MISSING, _COMBINATION)
         kinds[firsts < self._lowest] = _BELOW
         kinds[firsts > self._highest] = _ABOVE
-        order = np.argsort(-weights, axis=1, kind="stable")
-        kinds = np.take_along_axis(kinds * (self._counted & ~never_seen), order, axis=1)
+        order = (-weights).argsort(axis=1, kind="stable")
+        kinds = (kinds * (self._counted & ~never_seen))[np.arange(len(rows))[:, None], order]
 
         found: list[list[Reason]] = [[] for _ in unseen]
         places = kinds.nonzero()
@@ -173,7 +174,9 @@ class Reasons:
 
     def _by_nearest_row(self, rows: Floats) -> tuple[Floats, Flags]:
         """As formats 1 and 2 answer: each feature's part in the distance to the nearest row, and which are odd."""
-        closest = (rows @ self._across - self._norms.sum(axis=0) / 2).argmax(axis=1)
+        nearness = rows @ self._across
+        nearness -= self._half_norms
+        closest = nearness.argmax(axis=1)
         weights = np.add.reduceat(np.square(rows - self._rows[closest]), self._starts, axis=1)
         ranks = np.argsort(np.where(self._counted, -weights, 1), axis=1, kind="stable").argsort(axis=1)
         odd = (ranks < _MOST_IN_COMBINATION) & (weights >= _NOTABLE * weights.sum(axis=1, keepdims=True))
