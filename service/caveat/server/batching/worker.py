@@ -107,7 +107,7 @@ class Worker:
         return calls
 
     def _answer(self, calls: list[QueuedCall]) -> Outcomes:
-        started = perf_counter()
+        started, cpu = perf_counter(), thread_time()
         failures: Outcomes = []
         batch = self._decoder.together(calls, DECODING_SECONDS) if len(calls) > 1 else None
         if batch is None:
@@ -121,9 +121,11 @@ class Worker:
                 return [*failures, *((call, error) for call in calls)]
         self._metrics.stages["queue"].observe_all([started - call.queued_at for call in calls])
         answers = self._isolate(calls, batch)
-        self._last_batch = perf_counter() - started, len(batch)
+        seconds = perf_counter() - started
+        # By CPU time, so that being preempted does not make a batch seem slow. Waiting for long does.
+        self._last_batch = max(thread_time() - cpu, seconds / 10), len(batch)
         if answers and len(batch) > self._untimed:
-            self.pace.add(*self._last_batch)
+            self.pace.add(seconds, len(batch))
         return failures + answers
 
     def _decode_each(self, calls: list[QueuedCall]) -> Outcomes:
