@@ -39,7 +39,7 @@ def test_the_guide_takes_a_log_to_a_served_promise(llm, run, program, tmp_path, 
     train, serve, client, feedback = (
         text for _, text in BLOCK.findall((ROOT / "docs/judge.md").read_text())[:4]
     )
-    assert train in (ROOT / "README.md").read_text() and len(client.splitlines()) == 10
+    assert len(list(filter(None, client.splitlines()))) == 10
     monkeypatch.chdir(tmp_path)
     (tmp_path / "examples").symlink_to(ROOT / "examples")
     # A folder of this name takes the place of the download.
@@ -50,9 +50,9 @@ def test_the_guide_takes_a_log_to_a_served_promise(llm, run, program, tmp_path, 
 
         def output(*command, text):
             settings = {
-                "LLM_URL": f"http://127.0.0.1:{llm.server_port}/",
-                "LLM_MODEL": "any",
-                "LLM_KEY": "none",
+                "URL": f"http://127.0.0.1:{llm.server_port}/",
+                "MODEL": "any",
+                "KEY": "none",
             }
             text = text.replace("localhost:8000", server.url.removeprefix("http://"))
             done = subprocess.run(

@@ -7,6 +7,7 @@ import pytest
 from scipy import stats
 
 from caveat.heads.forecast import Labels, Numbers, Pixels
+from caveat.promises.accepted_error import _thresholds
 from caveat.promises.rules import NumberRule, PhotoRule
 from tests.promises.made import answers_of, fitter_of
 
@@ -89,3 +90,17 @@ def test_a_photo_is_wrong_when_its_mean_error_over_the_readings_passes_the_toler
     forecast = Pixels(np.log([[1.0, 1], [9, 9]]), np.array([[0.1, 0.3], [0.1, 0.1]]), np.ones((2, 2)))
     assert PhotoRule(1, True).doubts(forecast, said) == pytest.approx([0.2, 0.1])
     assert PhotoRule(1, False).doubts(forecast, said) == pytest.approx([0.2, 0.9])
+
+
+def test_a_judge_and_the_stated_confidence_share_the_risk():
+    random, groups = np.random.default_rng(0), np.arange(400)
+
+    def thresholds(chances):
+        rankings = np.array([random.random(400), np.repeat([0.05, 0.2], [100, 300])])
+        return _thresholds(rankings, 1.0 * (random.random(400) < chances), groups, 0.1, 4)
+
+    # Every answer is wrong a little too often, so to accept any is to break the promise.
+    assert np.mean([(thresholds(0.101) > 0).any() for _ in range(500)]) < 0.1
+    # Only the stated confidence knows which are safe.
+    found = np.array([thresholds(np.repeat([0.01, 0.4], [100, 300])) for _ in range(20)])
+    assert np.mean((found[:, 0] < 0) & np.isclose(found[:, 1], 0.125)) > 0.9

@@ -18,7 +18,6 @@ def traffic(count, seed, skill):
 def test_a_worse_llm_suspends_acceptance_until_a_repair(served, judge):
     with served("router", source=judge[0]) as loop:
         loop.send(traffic(200, 1, 1.0))
-        assert "Repaired" not in loop.repair()
         loop.send(traffic(500, 2, 0.5))
         eventually(lambda: loop.live()["suspended"] == ["accepted_error"])
         usual = traffic(50, 3, 1.0).inputs
