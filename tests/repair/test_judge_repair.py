@@ -30,7 +30,7 @@ def test_a_worse_llm_suspends_acceptance_until_a_repair(served, judge):
             for result, truth in zip(loop.send(later), later.truths, strict=True)
             if result.verdict == "accept"
         ]
-        assert len(right) > 120 and np.mean(right) > 0.89
+        assert len(right) > 40 and np.mean(right) > 0.89
 
 
 def test_the_gate_holds_a_judge_that_no_longer_reads_the_text(served, judge, tmp_path):

@@ -11,6 +11,7 @@ from caveat.calibration.borrow import can_lend
 from caveat.calibration.recalibrate import Method, Recalibration, figures_before, recalibrate
 from caveat.calibration.summary import accepts_nothing, cautions
 from caveat.engine.predictor import Predictor
+from caveat.promises.base import TOTAL
 from caveat.record.examples import Recorded
 from caveat.repair.doubts import predictions_moved
 from caveat.repair.evidence import Evidence, fewest_truths, gather
@@ -69,6 +70,8 @@ def repair(
     tried, figures = [], task_for(base.manifest).figures
     for method in _methods(evidence, gate, base, miss_factor):
         done, candidate, trial = _candidate(evidence, gate, base, original.bundle, method)
+        if method.borrowing == "all" and gate.broken and _accepts_too_much(candidate, trial):
+            continue
         ratio = figures.vagueness(done.out_of_fold, base.manifest.defaults.confidence)
         verdict = gate.judge(candidate, trial, repair=True, cure=broken)
         if why := doubt or (ratio >= _USELESS and _gives_up(done, evidence, base)):
@@ -122,6 +125,15 @@ def _methods(evidence: Evidence, gate: Gate, base: Predictor, miss_factor: float
             methods = [replace(pooled, miss_factor=1), own]
     # One segment may have moved alone.
     return methods + [replace(own, correct_bias=False)] * bool(calibration.by and base.manifest.targets)
+
+
+def _accepts_too_much(candidate: Predictor, trial: Trial) -> bool:
+    """After a break the old examples are known to mislead, so a calibration that uses them gets no margin for luck."""
+    return any(
+        check.outcomes.misses.mean() > check.outcomes.promised.mean()
+        for check in trial.checks(candidate.promises)
+        if check.promise.suspends and check.part == TOTAL and not check.outcomes.on_average.all()
+    )
 
 
 def _candidate(

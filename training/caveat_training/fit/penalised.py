@@ -57,13 +57,13 @@ def fit_penalised(model: nn.Module, loss: Callable[..., Tensor], columns: Sequen
             found += value.item()
         return found
 
-    optimiser.step(total)  # type: ignore[no-untyped-call]
+    optimiser.step(total)
     model.requires_grad_(False).eval()
 
 
 def seen_by(fold: Split) -> Integers:
     """These models do not stop early, so they train on the validation rows too."""
-    return np.r_[fold.train, fold.validation]
+    return np.concatenate([fold.train, fold.validation])
 
 
 def simplest_supported(

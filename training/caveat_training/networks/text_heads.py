@@ -64,6 +64,7 @@ class TextColumns(nn.Module):
     def forward(self, joined: Tensor) -> tuple[Tensor, list[Tensor], list[Tensor]]:
         standard, directions = [], []
         for at, (flag, own) in enumerate(zip(self.flags, self.standardise, strict=True)):
+            assert isinstance(own, Standardise)
             summary, present = self._summary(joined, at), joined[:, flag, None]
             standard.append(own(summary) * present)
             direction, usual = (nn.functional.normalize(x / own.scale, dim=-1) for x in (summary, own.centre))

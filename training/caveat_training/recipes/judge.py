@@ -81,7 +81,7 @@ def train_judge(
     schema = TableInput(
         features=judged.features,
         missing_values=table.missing_values,
-        max_tokens=encoder and encoder.max_tokens,
+        max_tokens=encoder.max_tokens if encoder else None,
     )
     spec = ModelSpec(
         task="judge",

@@ -38,6 +38,8 @@ def originals(table: TrainingTable) -> Integers:
         | (log_chance > np.log(_BY_CHANCE / count))
         | (sizes[kinds] > _LARGEST_SHARE * count)
         | (len(sizes) < _FEWEST_DISTINCT)
+        # An answer and a confidence do not tell one case from another.
+        | all(column.type in ("answer", "confidence") for column in table.features)
     )
     return np.where(natural, np.arange(count), first[kinds])
 

@@ -152,4 +152,4 @@ def _gives_away(column: Column, answers: list[Any], right: Flags) -> bool:
         value is not None and is_right(answer, str(value))
         for answer, value in zip(answers, column.values, strict=True)
     ]
-    return bool((same == right).all())
+    return np.array_equal(same, right)

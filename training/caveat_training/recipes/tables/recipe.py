@@ -144,7 +144,9 @@ def train_table(
     earlier = job.start.manifest if job.start else None
     folds = split_table(table, job, options.time)
     backbone = load_encoder(options.backbone, options.max_tokens) if table.has_texts else None
-    prepared = prepare(table, folds, replace(options, max_tokens=backbone and backbone.max_tokens), earlier)
+    prepared = prepare(
+        table, folds, replace(options, max_tokens=backbone.max_tokens if backbone else None), earlier
+    )
     spec = prepared.spec
     data_options = DataOptions(reading or Reading())
     test = load_labelled(job.test, spec, data_options) if job.test else None

@@ -42,6 +42,7 @@ class TextScores:
         cls, texts: RowTexts, spec: ModelSpec, truths: Tensor, folds: Sequence[Split], units: Integers
     ) -> Self:
         """`truths` are labels' positions, or (N, T) standardised numbers. Rows of one unit stay together."""
+        parts: list[tuple[Integers, Integers]]
         if len(folds) > 1:
             parts = [(seen_by(fold), np.flatnonzero(~np.isin(units, units[seen_by(fold)]))) for fold in folds]
         else:
