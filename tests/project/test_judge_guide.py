@@ -65,7 +65,7 @@ def test_the_guide_takes_a_log_to_a_served_promise(llm, run, program, tmp_path, 
         assert output(sys.executable, text=client) == "ask a person"
         llm.said = {"answer": "Delivery", "confidence": "95%"}
         assert output(sys.executable, text=client) == "delivery"
-        assert "3 days late" in llm.asked["messages"][0]["content"]
+        assert "has not arrived" in llm.asked["messages"][0]["content"]
         program("curl")
         assert json.loads(output("bash", text=feedback))["stored"] == 1
         latest = httpx.get(f"{server.url}/answers", params={"model": "router"}).json()["answers"][0]

@@ -20,7 +20,7 @@ from caveat.promises.rules import Rule
 
 RISK = 0.1
 """The share of calibration draws for which the promise may break."""
-_STARTS, _STEPS = 4, 50
+_STARTS, _STEPS, _FINE_STEP = 4, 50, 100
 # With fewer candidates, as a rare label has, one start with all of the risk accepts more than several.
 _FEWEST_FOR_STARTS = 150
 # With fewer, a judge's own ranking is noisy, so the stated confidence is tried too, from this share of the candidates.
@@ -105,7 +105,7 @@ def _thresholds(rankings: Floats, wrong: Floats, groups: Integers, max_error: fl
     pairs = np.unique(np.c_[stated, own[: len(stated)]][stated < 1], axis=0)
     rising = np.diff(pairs, axis=0) > 0
     if rising.all() or not rising[:, 0].any():  # The two agree, or no confidence is stated.
-        found[0] = most_doubt(own, wrong, groups, max_error, starts)
+        found[0] = most_doubt(own, wrong, groups, max_error, starts, fine=bool(others))
         return found
     tried = [
         most_doubt(doubts, wrong, groups, max_error, count, RISK / 2, _SHARED_START)
@@ -124,12 +124,14 @@ def most_doubt(
     starts: int = _STARTS,
     whole_risk: float = RISK,
     first: float = 0,
+    fine: bool = False,
 ) -> float:
     """Tests ever larger sets of the surest examples, and keeps the largest whose error is shown to be low enough.
 
     The surest few can never pass, so the risk is shared between several starts. A test that passes hands
     its share on, and one that fails loses it (Wiens, 2003). No start depends on `max_error`, so a larger
     one never accepts less. `first` is the share of the examples at the first start, if not the usual one.
+    With `fine`, many examples are tested in smaller steps. Other tasks than a judge must keep their released answers.
     """
     if not (count := len(doubts)):
         return -np.inf
@@ -139,7 +141,8 @@ def most_doubt(
     firsts = np.ceil(
         np.geomspace(first * count or min(count / 2, max(40, min(count / 10, 500))), 0.8 * count, starts)
     )
-    wanted = np.r_[firsts, np.ceil(np.arange(1, _STEPS + 1) * count / _STEPS)].astype(int)
+    steps = max(_STEPS, min(count // _FINE_STEP, 10 * _STEPS) * fine)
+    wanted = np.r_[firsts, np.ceil(np.arange(1, steps + 1) * count / steps)].astype(int)
     # Equal doubts are accepted together or not at all.
     ends = np.searchsorted(doubts, doubts[wanted - 1], side="right")
     sizes, begun = np.unique(ends), ends[:starts].tolist()

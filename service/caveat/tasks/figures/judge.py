@@ -49,7 +49,7 @@ class JudgeFigures(Figures):
         """What the stated confidence accepts under the same promise, and how many more labels the level needs."""
         wrong, figures = _wrong(calibration), dict[str, Any]()
         if np.ptp(stated := _forecast(calibration).stated_doubts):
-            limit = most_doubt(stated, 1.0 * wrong, calibration.groups, level)
+            limit = most_doubt(stated, 1.0 * wrong, calibration.groups, level, fine=True)
             figures["stated_share"] = np.mean(_forecast(found.answers).stated_doubts <= limit)
         doubts = _forecast(calibration).doubts
         if np.isnan(found.at_levels[level].misses).mean() > 1 - _WORTHWHILE / 2:
@@ -62,7 +62,7 @@ class JudgeFigures(Figures):
         rankings = {
             "the judge": forecast.doubts,
             "stated confidence": forecast.stated_doubts,
-            "best possible": wrong,
+            "best possible": 1.0 * wrong,
         }
         kept = {name: metrics.kept_means(1.0 * wrong, ranking, KEPT) for name, ranking in rankings.items()}
         figures = {
