@@ -46,6 +46,7 @@ def test_a_description_has_the_schema_units_and_the_true_range_of_each_option(ht
         "confidence": {"default": 0.9, "minimum": 0, "maximum": 199 / 200},
         "false_alarm_rate": {"default": 0.05, "minimum": 1 / 200, "maximum": 1},
         "max_error": {"default": None, "minimum": None},
+        "max_missed": None,
         "tolerance": None,
         "costs": None,
     }
@@ -134,7 +135,7 @@ def test_real_answers_fit_the_openapi_document(schema, http, name):
 @pytest.mark.parametrize("mode", list(schemathesis.GenerationMode))
 def test_schemathesis_finds_no_500_and_no_undocumented_response(schema, mode):
     operations = [found.ok() for found in schema.get_all_operations()]
-    assert len(operations) == 17
+    assert len(operations) == 18
     for operation in operations:
         if mode == schemathesis.GenerationMode.NEGATIVE and not list(operation.body):
             continue

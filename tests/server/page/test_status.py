@@ -92,6 +92,17 @@ def test_a_broken_label_and_its_suspension_show_here_and_in_the_playground(visit
     expect(page.locator("#summary h2")).to_have_text("2 things need you")
 
 
+def test_a_break_that_an_unfair_sample_cannot_prove_still_needs_a_person(visit, service):
+    examples = tiny.examples("classification", 500, 1)
+    results = service.ask("classification", examples.inputs)[::-1]
+    accepted = [result for result in results if result["verdict"] == "accept"]
+    others = [result for result in results if result["verdict"] != "accept"][:10]
+    labels = [{"id": result["id"], "truth": "high"} for result in accepted + others]
+    service.client.post("/feedback", json={"model": "classification", "labels": labels}).raise_for_status()
+    assert service.client.get("/models/classification/promises").json()["missed"]["status"] == "unknown"
+    expect(open_status(visit, service.url).locator("#summary")).to_contain_text("A promise may be broken")
+
+
 def test_a_held_version_is_released_by_the_pages_own_command_and_marked_in_the_plot(visit, service, tmp_path):
     send(service, "regression", 120, 1)
     send(service, "regression", 2, 2, lambda truth: 1000 * truth)

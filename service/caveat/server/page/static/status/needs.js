@@ -61,9 +61,11 @@ const doubtful = (name, { review }) =>
 
 function unchecked(name, history) {
   const all = standings(history);
-  if (!history.review?.audit || !all.every(({ status }) => status === "unknown")) return;
+  // The truths show a break, but the answers that have one are no fair sample.
+  const suspect = all.some((promise) => [promise, ...promise.parts].some((each) => each.status === "unknown" && each.since_break));
+  if (!history.review?.audit || !(suspect || all.every(({ status }) => status === "unknown"))) return;
   return {
-    title: "No promise can be checked yet.",
+    title: suspect ? "A promise may be broken, and more truths are needed to tell." : "No promise can be checked yet.",
     facts: history.promises.warnings.map(sentence),
     steps: [[reviewLink(name, "audit", `Label ${count(history.review.audit, "audited answer")}`), ", or send their truths to ", el("code", {}, "POST /feedback"), "."]],
   };
