@@ -22,6 +22,7 @@ from caveat.server.telemetry.metrics import ModelMetrics
 # The worker may decode a request up to this size itself, which costs less than a stop at another thread.
 _FEW_INPUTS, _FEW_BYTES = 16, 2**16
 _MOST_GATHERED = 64
+_PATIENCE_SECONDS, _LATELY_SECONDS = 0.001, 0.1
 _SWEEP_SECONDS = 0.02
 _STOPPED = "this model's worker has stopped"
 
@@ -54,6 +55,9 @@ class Batcher:
         self._arrived: list[QueuedCall] = []
         self._queued, self._weight = queue_level(counts, self.name), counts.level("queued bytes", self.name)
         self._inputs = 0
+        # How many requests have lately been under way at once, until when that holds, and the wait for them.
+        self._expected, self._expected_until = 1, 0.0
+        self._waiting: asyncio.TimerHandle | None = None
         self._sweep_due = self._retired = False
 
         # Rows and texts are quick to decode, and mostly in Python, where a second thread gains nothing.
@@ -117,6 +121,10 @@ class Batcher:
         if self._worker_decodes and call.count <= _FEW_INPUTS and call.weight - response <= _FEW_BYTES:
             if not self._arrived:
                 self._loop.call_soon(self._gather, 1)
+            elif self._waiting and len(self._admitted) + 1 >= self._expected:
+                self._waiting.cancel()
+                self._waiting = None
+                self._loop.call_soon(self._hand_on)
             call.queued_at = perf_counter()
             self._arrived.append(call)
         else:
@@ -166,16 +174,31 @@ class Batcher:
             self.settle(call, outcome)
 
     def _gather(self, known: int) -> None:
-        """Requests that arrive together run together. This waits for nothing that has not come yet."""
+        """Requests that arrive together run together.
+
+        Clients that were answered together a moment ago get a millisecond to come back, since a batch has a fixed
+        cost. So nothing waits on a quiet service, or for a lone client.
+        """
         count = len(self._arrived)
         if known < count < _MOST_GATHERED:
             self._loop.call_soon(self._gather, count)
+        elif len(self._admitted) < self._expected and perf_counter() < self._expected_until:
+            self._waiting = self._loop.call_later(_PATIENCE_SECONDS, self._hand_on)
         else:
-            calls, self._arrived = self._arrived, []
-            if self._worker.is_quick(calls):
-                self._settle_all(self._worker.answer_now(calls))
-            else:
-                self._worker.put(calls)
+            self._hand_on()
+
+    def _hand_on(self) -> None:
+        calls, self._arrived, self._waiting, now = self._arrived, [], None, perf_counter()
+        most = min(_MOST_GATHERED, self.predictor.network.runtime.max_batch)
+        fading = self._expected * 3 // 4 if now < self._expected_until else 1
+        self._expected, self._expected_until = (
+            min(max(len(self._admitted), fading), most),
+            now + _LATELY_SECONDS,
+        )
+        if self._worker.is_quick(calls):
+            self._settle_all(self._worker.answer_now(calls))
+        else:
+            self._worker.put(calls)
 
     def _decode_aside(self, call: QueuedCall) -> None:
         """In a decoding thread."""
