@@ -287,3 +287,19 @@ def test_rows_are_answered_on_the_event_loop_only_after_a_batch_that_was_quick(b
         monkeypatch.setattr(worker, "_QUICK_SECONDS", 0)
         assert service.post(request_for("regression")).status_code == 200
     assert [name.startswith("infer") for name in threads] == [True, False, True, True, True]
+
+
+def test_a_lone_client_never_waits_and_clients_that_came_together_are_waited_for(bundles, monkeypatch):
+    monkeypatch.setattr(batcher, "_PATIENCE_SECONDS", 2 * PATIENCE)
+    monkeypatch.setattr(batcher, "_LATELY_SECONDS", 2 * PATIENCE)
+    request = request_for("regression")
+    with running(bundles / "regression") as service:
+        assert [service.post(request).status_code for _ in range(3)] == [200] * 3
+        gate, first = service.block("regression")
+        (second,) = service.enqueue(request)
+        gate.open.set()
+        assert first.result().status_code == second.result().status_code == 200
+        early = service.submit(request)
+        eventually(lambda: service.models["regression"].waiting)
+        assert service.post(request).status_code == early.result().status_code == 200
+    assert gate.batches == [1, 1, 2]
