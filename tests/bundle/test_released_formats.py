@@ -22,8 +22,9 @@ def test_an_old_bundle_gives_its_old_answers(record):
     then, model = json.loads(record.read_text()), caveat.load(record.with_suffix(""), device="cpu")
     assert model.version == then["version"]
     results = model.predict(then["inputs"], **then["options"])
-    # A later release may add a field, and each such field is named here.
-    now = [{name: value for name, value in r.to_dict().items() if name != "reasons"} for r in results]
+    now = [result.to_dict() for result in results]
+    if record.parent.name in ("format-1", "format-2"):  # Their answers were noted before rows had `reasons`.
+        now = [{name: value for name, value in each.items() if name != "reasons"} for each in now]
     assert_same_answers(now, then["results"], tolerance=1e-3)
 
 

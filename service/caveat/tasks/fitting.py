@@ -58,7 +58,7 @@ class OptionFitter:
             options = replace(options, accept_share=float(decisions.accepted[usable].mean()))
         if by_label := [own for own in (limits.max_error, limits.max_missed) if isinstance(own, np.ndarray)]:
             labels = self.manifest.labels
-            named = list(compress(labels, ~np.isnan(by_label).all(axis=0)))
+            named = list(compress(labels, ~np.isnan(np.fmax.reduce(by_label))))
             shares = label_shares(labels, decisions, answers.truths)
             shown = (named if len(labels) > _MOST_LABELS_SHOWN else labels)[:_MOST_LABELS_SHOWN]
             options = replace(
