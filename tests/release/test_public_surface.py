@@ -12,7 +12,7 @@ def test_the_exports_are_exactly_these():
     assert set(caveat.__all__) == {
         *("load", "Model", "Client", "AsyncClient"),
         *("Result", "ClassificationResult", "RegressionResult", "MultiRegressionResult", "DepthResult"),
-        *("Interval", "MapSummary", "Reason"),
+        *("JudgeResult", "Interval", "MapSummary", "Reason"),
         *("CaveatError", "InputError", "ServiceError", "BundleError", "DeviceError"),
     }
     assert all(getattr(caveat, name) for name in caveat.__all__)
