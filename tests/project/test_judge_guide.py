@@ -39,6 +39,7 @@ def test_the_guide_takes_a_log_to_a_served_promise(llm, run, program, tmp_path, 
     train, serve, client, feedback = (
         text for _, text in BLOCK.findall((ROOT / "docs/judge.md").read_text())[:4]
     )
+    assert train in (ROOT / "README.md").read_text()
     assert len(list(filter(None, client.splitlines()))) == 10
     monkeypatch.chdir(tmp_path)
     (tmp_path / "examples").symlink_to(ROOT / "examples")

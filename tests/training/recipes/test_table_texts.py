@@ -83,6 +83,12 @@ def test_an_empty_text_is_unfamiliar_only_where_training_had_none(model):
     assert result.ood and (result.reasons[0].feature, result.reasons[0].kind) == ("message", "missing")
 
 
+def test_a_text_on_another_subject_is_flagged_and_named(model):
+    results = model.predict([usual_row() | {"message": text} for text in texts.foreign(30)])
+    named = [[(reason.feature, reason.kind) for reason in r.reasons] for r in results if r.ood]
+    assert len(named) > 20 and all(("message", "unfamiliar_text") in own for own in named)
+
+
 def usual_row():
     return inputs(tickets(1))[0] | {"message": "my parcel is late , please help", "size": 0.4}
 
