@@ -113,7 +113,8 @@ def bad(bundle, data, number, seed):
 @command
 @click.option("--streams", default=200)
 @click.option("--truths", default=1000)
-def healthy(bundle, data, number, streams, truths):
+@click.option("--first-seed", default=0)
+def healthy(bundle, data, number, streams, truths, first_seed):
     """A version is worse if its error or score is over 1.05 times the first's, or its coverage is under 87%."""
     bench, tally = Bench(bundle, data, number), Counter()
     before, ids, version = bench.quality(bundle), Ids(), bench.model.bundle.version
@@ -125,7 +126,7 @@ def healthy(bundle, data, number, streams, truths):
             bench.served.with_name("own"),
         )
         for seed in range(streams):
-            traffic, name = bench.traffic(seed), f"stream{seed}"
+            traffic, name = bench.traffic(first_seed + seed), f"stream{seed}"
             shutil.rmtree(folder, ignore_errors=True)
             copy_bundle(bundle, folder / name)
             add_version(bench.record, name, version, bench.model.manifest)
