@@ -1,5 +1,5 @@
 # The service on http://localhost:8000, its dashboard on :3000 and Prometheus on :9090, with a record in PostgreSQL
-# and a repairer for your own bundles. See docs/deploy.md.
+# and a repairer for your own bundles. See docs/guides/deploy.md.
 name: caveat
 
 x-contained: &contained

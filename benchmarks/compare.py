@@ -1,6 +1,6 @@
 """Caveat beside plain FastAPI, Mosec, LitServe and MLServer: `python -m benchmarks.compare`.
 
-Needs Linux, two idle cores and wrk. docs/performance.md has the method.
+Needs Linux, two idle cores and wrk. docs/reference/performance.md has the method.
 """
 
 import json

@@ -72,7 +72,7 @@ def views(data, model, field_of_view, chosen, every, untold):
 @click.argument("out", type=click.Path(path_type=Path))
 @click.option("--every", default=3, help="Take only every so many photos.")
 def camera(data, out, every):
-    """Write a depth folder as the simulated new camera of docs/calibrate.md would have taken it."""
+    """Write a depth folder as the simulated new camera of docs/guides/calibrate.md would have taken it."""
     examples = read_depth(data, field_of_view=60)  # The angle is not written.
     seen = cropped(examples.take(np.arange(0, len(examples), every)), (1 / 1.2, 1 / 1.2))
     for photo, depth, name in zip(seen.inputs, seen.truths, seen.names, strict=True):

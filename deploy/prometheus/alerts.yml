@@ -1,4 +1,4 @@
-# Each alert has a runbook entry in docs/monitoring.md. After an edit, run `python deploy/generate.py`.
+# Each alert has a runbook entry in docs/reference/monitoring.md. After an edit, run `python deploy/generate.py`.
 groups:
   - name: caveat-service
     rules:
@@ -9,7 +9,7 @@ groups:
           severity: critical
         annotations:
           summary: Caveat is not answering Prometheus
-          runbook: docs/monitoring.md#caveatdown
+          runbook: docs/reference/monitoring.md#caveatdown
 
       - alert: CaveatErrors
         # A 4xx is the client's mistake, and 504 is overload.
@@ -22,7 +22,7 @@ groups:
           severity: critical
         annotations:
           summary: '{{ $value | humanizePercentage }} of requests to "{{ $labels.model }}" fail'
-          runbook: docs/monitoring.md#caveaterrors
+          runbook: docs/reference/monitoring.md#caveaterrors
 
       - alert: CaveatLatency
         expr: |
@@ -34,7 +34,7 @@ groups:
           severity: warning
         annotations:
           summary: 'The p99 latency of "{{ $labels.model }}" is {{ $value | humanizeDuration }}'
-          runbook: docs/monitoring.md#caveatlatency
+          runbook: docs/reference/monitoring.md#caveatlatency
 
       - alert: CaveatOverload
         expr: |
@@ -46,7 +46,7 @@ groups:
           severity: warning
         annotations:
           summary: '{{ $value | humanizePercentage }} of requests to "{{ $labels.model }}" are refused or late'
-          runbook: docs/monitoring.md#caveatoverload
+          runbook: docs/reference/monitoring.md#caveatoverload
 
       - alert: CaveatBrokenBundle
         # A copy in progress is broken for a while too.
@@ -56,7 +56,7 @@ groups:
           severity: warning
         annotations:
           summary: A bundle in a served folder does not load
-          runbook: docs/monitoring.md#caveatbrokenbundle
+          runbook: docs/reference/monitoring.md#caveatbrokenbundle
 
       - alert: CaveatRecordFailing
         expr: sum(increase(caveat_record_errors_total[5m])) > 0
@@ -65,7 +65,7 @@ groups:
           severity: warning
         annotations:
           summary: The record is refusing truths and reviews
-          runbook: docs/monitoring.md#caveatrecordfailing
+          runbook: docs/reference/monitoring.md#caveatrecordfailing
 
       - alert: CaveatDoubtfulTruths
         expr: max by (model) (caveat_doubtful_truths) >= 10
@@ -74,7 +74,7 @@ groups:
           severity: warning
         annotations:
           summary: 'Doubtful truths of "{{ $labels.model }}" wait for a person'
-          runbook: docs/monitoring.md#caveatdoubtfultruths
+          runbook: docs/reference/monitoring.md#caveatdoubtfultruths
 
       - alert: CaveatRecordDropping
         expr: sum by (model) (increase(caveat_record_dropped_total[5m])) > 0
@@ -83,7 +83,7 @@ groups:
           severity: warning
         annotations:
           summary: 'Answers of "{{ $labels.model }}" are not being recorded'
-          runbook: docs/monitoring.md#caveatrecorddropping
+          runbook: docs/reference/monitoring.md#caveatrecorddropping
 
   - name: caveat-drift
     rules:
@@ -111,7 +111,7 @@ groups:
           severity: warning
         annotations:
           summary: '{{ $value | humanizePercentage }} of the inputs to "{{ $labels.model }}" are unfamiliar'
-          runbook: docs/monitoring.md#caveatdrift
+          runbook: docs/reference/monitoring.md#caveatdrift
 
       - alert: CaveatPromiseBroken
         # One alert for each broken label or segment, or else one for the promise as a whole.
@@ -125,7 +125,7 @@ groups:
           summary: >-
             The audited truths of "{{ $labels.model }}" contradict its {{ $labels.promise }}
             promise{{ with $labels.label }} for the label "{{ . }}"{{ end }}{{ with $labels.segment }} in the segment "{{ . }}"{{ end }}
-          runbook: docs/monitoring.md#caveatpromisebroken
+          runbook: docs/reference/monitoring.md#caveatpromisebroken
 
       - alert: CaveatCandidateHeld
         expr: max by (model) (caveat_held_candidates) > 0
@@ -134,4 +134,4 @@ groups:
           severity: warning
         annotations:
           summary: 'A new version of "{{ $labels.model }}" is held, and waits for a decision'
-          runbook: docs/monitoring.md#caveatcandidateheld
+          runbook: docs/reference/monitoring.md#caveatcandidateheld

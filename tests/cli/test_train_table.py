@@ -40,7 +40,7 @@ def exit_code(monkeypatch, *words):
 
 
 def test_the_guide_goes_from_a_spreadsheet_to_a_curl(tmp_path, monkeypatch, program):
-    guide = (ROOT / "docs/train-tables.md").read_text(encoding="utf-8")
+    guide = (ROOT / "docs/guides/train-tables.md").read_text(encoding="utf-8")
     train, serve, curl = map(shlex.split, re.findall(r"```sh\n(.*?)```", guide, re.S)[:3])
     (tmp_path / "examples").symlink_to(ROOT / "examples")
     monkeypatch.chdir(tmp_path)

@@ -15,7 +15,7 @@ tests:
           - exp_labels: { severity: critical, job: caveat, instance: a }
             exp_annotations: &down
               summary: Caveat is not answering Prometheus
-              runbook: docs/monitoring.md#caveatdown
+              runbook: docs/reference/monitoring.md#caveatdown
 
   - name: no target at all is down too
     alert_rule_test:
@@ -44,14 +44,14 @@ tests:
           - exp_labels: { severity: critical, model: failing }
             exp_annotations:
               summary: 10% of requests to "failing" fail
-              runbook: docs/monitoring.md#caveaterrors
+              runbook: docs/reference/monitoring.md#caveaterrors
       - eval_time: 15m
         alertname: CaveatOverload
         exp_alerts:
           - exp_labels: { severity: warning, model: busy }
             exp_annotations:
               summary: 20% of requests to "busy" are refused or late
-              runbook: docs/monitoring.md#caveatoverload
+              runbook: docs/reference/monitoring.md#caveatoverload
 
   - name: latency counts answered requests, so quick refusals cannot hide it
     interval: 1m
@@ -71,7 +71,7 @@ tests:
           - exp_labels: { severity: warning, model: slow }
             exp_annotations:
               summary: The p99 latency of "slow" is 1.75s
-              runbook: docs/monitoring.md#caveatlatency
+              runbook: docs/reference/monitoring.md#caveatlatency
 
   - name: a bundle is broken only if it stays so
     interval: 1m
@@ -85,7 +85,7 @@ tests:
           - exp_labels: { severity: warning }
             exp_annotations:
               summary: A bundle in a served folder does not load
-              runbook: docs/monitoring.md#caveatbrokenbundle
+              runbook: docs/reference/monitoring.md#caveatbrokenbundle
 
   - name: drift is a share that neither the calibration set nor a small sample explains
     interval: 1m
@@ -124,7 +124,7 @@ tests:
           - exp_labels: { severity: warning, model: drifted, version: "1" }
             exp_annotations:
               summary: 12% of the inputs to "drifted" are unfamiliar
-              runbook: docs/monitoring.md#caveatdrift
+              runbook: docs/reference/monitoring.md#caveatdrift
 
   - name: a record that drops answers, until it works again
     interval: 1m
@@ -138,7 +138,7 @@ tests:
           - exp_labels: { severity: warning, model: lost }
             exp_annotations:
               summary: Answers of "lost" are not being recorded
-              runbook: docs/monitoring.md#caveatrecorddropping
+              runbook: docs/reference/monitoring.md#caveatrecorddropping
       - { eval_time: 20m, alertname: CaveatRecordDropping, exp_alerts: [] }
 
   - name: the record's routes fail for a while, and doubtful truths pile up
@@ -155,7 +155,7 @@ tests:
           - exp_labels: { severity: warning }
             exp_annotations:
               summary: The record is refusing truths and reviews
-              runbook: docs/monitoring.md#caveatrecordfailing
+              runbook: docs/reference/monitoring.md#caveatrecordfailing
       - { eval_time: 20m, alertname: CaveatRecordFailing, exp_alerts: [] }
       - eval_time: 20m
         alertname: CaveatDoubtfulTruths
@@ -163,7 +163,7 @@ tests:
           - exp_labels: { severity: warning, model: psi }
             exp_annotations:
               summary: Doubtful truths of "psi" wait for a person
-              runbook: docs/monitoring.md#caveatdoubtfultruths
+              runbook: docs/reference/monitoring.md#caveatdoubtfultruths
 
   - name: a broken promise, and one that is repaired in time
     interval: 1m
@@ -182,7 +182,7 @@ tests:
           - exp_labels: { severity: critical, model: a, promise: coverage }
             exp_annotations:
               summary: The audited truths of "a" contradict its coverage promise
-              runbook: docs/monitoring.md#caveatpromisebroken
+              runbook: docs/reference/monitoring.md#caveatpromisebroken
 
   - name: a broken label, which the alert names
     interval: 1m
@@ -197,7 +197,7 @@ tests:
           - exp_labels: { severity: critical, model: a, promise: missed, label: fraud }
             exp_annotations:
               summary: The audited truths of "a" contradict its missed promise for the label "fraud"
-              runbook: docs/monitoring.md#caveatpromisebroken
+              runbook: docs/reference/monitoring.md#caveatpromisebroken
 
   - name: a held candidate, until a person decides
     interval: 1m
@@ -212,5 +212,5 @@ tests:
           - exp_labels: { severity: warning, model: a }
             exp_annotations:
               summary: A new version of "a" is held, and waits for a decision
-              runbook: docs/monitoring.md#caveatcandidateheld
+              runbook: docs/reference/monitoring.md#caveatcandidateheld
       - { eval_time: 17m, alertname: CaveatCandidateHeld, exp_alerts: [] }

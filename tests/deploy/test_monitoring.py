@@ -119,8 +119,8 @@ def test_each_alert_fires_when_it_should_and_only_then(program):
 def test_each_alert_links_to_its_own_runbook_entry():
     rules = [rule for group in yaml.safe_load(RULES.read_text())["groups"] for rule in group["rules"]]
     links = {rule["alert"]: rule["annotations"]["runbook"] for rule in rules if "alert" in rule}
-    entries = re.findall(r"^### (Caveat\w+)$", (ROOT / "docs/monitoring.md").read_text(), re.M)
-    assert links == {name: f"docs/monitoring.md#{name.lower()}" for name in entries}
+    entries = re.findall(r"^### (Caveat\w+)$", (ROOT / "docs/reference/monitoring.md").read_text(), re.M)
+    assert links == {name: f"docs/reference/monitoring.md#{name.lower()}" for name in entries}
 
 
 def test_the_generated_files_are_current():

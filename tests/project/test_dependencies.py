@@ -20,7 +20,7 @@ EXTRAS = [
     line for extra, lines in PROJECT["optional-dependencies"].items() if extra != "dev" for line in lines
 ]
 SHIPPED = [found for found in map(Requirement, PROJECT["dependencies"] + EXTRAS) if found.name != "caveat"]
-TERMS = (ROOT / "docs/terms.md").read_text()
+TERMS = (ROOT / "docs/reference/terms.md").read_text()
 
 
 def stated_terms(name):

@@ -44,7 +44,7 @@ def json_documents(text):
         text = text[end:]
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/api.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/reference/api.md"])
 def test_each_curl_is_answered_and_as_the_page_shows(run, program, page):
     program("curl")
     blocks = BLOCK.findall((ROOT / page).read_text())
@@ -63,7 +63,7 @@ def test_each_curl_is_answered_and_as_the_page_shows(run, program, page):
             assert_same_answers(answers[0], json.loads(shown), tolerance=0.02)
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/python.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/reference/python.md"])
 def test_the_python_examples_run(run, page):
     code = [text for language, text in BLOCK.findall((ROOT / page).read_text()) if language == "python"]
     assert run(sys.executable, text="\n".join(code))

@@ -1,4 +1,4 @@
-"""The commands and the client of docs/judge.md, word for word, against a mock LLM on loopback."""
+"""The commands and the client of docs/guides/judge.md, word for word, against a mock LLM on loopback."""
 
 import json
 import os
@@ -37,7 +37,7 @@ def llm():
 
 def test_the_guide_takes_a_log_to_a_served_promise(llm, run, program, tmp_path, monkeypatch):
     train, serve, client, feedback = (
-        text for _, text in BLOCK.findall((ROOT / "docs/judge.md").read_text())[:4]
+        text for _, text in BLOCK.findall((ROOT / "docs/guides/judge.md").read_text())[:4]
     )
     assert train in (ROOT / "README.md").read_text()
     assert len(list(filter(None, client.splitlines()))) == 10

@@ -136,7 +136,7 @@ def test_a_bad_variable_is_named(monkeypatch, name, value):
 
 def test_every_setting_is_documented():
     docs = Path(__file__).parents[2] / "docs"
-    page = (docs / "serving.md").read_text() + (docs / "record.md").read_text()
+    page = (docs / "reference/serving.md").read_text() + (docs / "guides/record.md").read_text()
     assert [name for name in Settings.model_fields if f"`CAVEAT_{name.upper()}`" not in page] == []
 
 

@@ -22,7 +22,7 @@ spec:
           type: RuntimeDefault
       containers:
         - name: caveat
-          # No image is published: push your own, and name it in a kustomization. See docs/deploy.md.
+          # No image is published: push your own, and name it in a kustomization. See docs/guides/deploy.md.
           image: caveat:0.1.0
           args: [serve, /opt/caveat/shipped, /bundles]
           ports:

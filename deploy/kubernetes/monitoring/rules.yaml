@@ -14,7 +14,7 @@ spec:
             severity: critical
           annotations:
             summary: Caveat is not answering Prometheus
-            runbook: docs/monitoring.md#caveatdown
+            runbook: docs/reference/monitoring.md#caveatdown
 
         - alert: CaveatErrors
           # A 4xx is the client's mistake, and 504 is overload.
@@ -27,7 +27,7 @@ spec:
             severity: critical
           annotations:
             summary: '{{ $value | humanizePercentage }} of requests to "{{ $labels.model }}" fail'
-            runbook: docs/monitoring.md#caveaterrors
+            runbook: docs/reference/monitoring.md#caveaterrors
 
         - alert: CaveatLatency
           expr: |
@@ -39,7 +39,7 @@ spec:
             severity: warning
           annotations:
             summary: 'The p99 latency of "{{ $labels.model }}" is {{ $value | humanizeDuration }}'
-            runbook: docs/monitoring.md#caveatlatency
+            runbook: docs/reference/monitoring.md#caveatlatency
 
         - alert: CaveatOverload
           expr: |
@@ -51,7 +51,7 @@ spec:
             severity: warning
           annotations:
             summary: '{{ $value | humanizePercentage }} of requests to "{{ $labels.model }}" are refused or late'
-            runbook: docs/monitoring.md#caveatoverload
+            runbook: docs/reference/monitoring.md#caveatoverload
 
         - alert: CaveatBrokenBundle
           # A copy in progress is broken for a while too.
@@ -61,7 +61,7 @@ spec:
             severity: warning
           annotations:
             summary: A bundle in a served folder does not load
-            runbook: docs/monitoring.md#caveatbrokenbundle
+            runbook: docs/reference/monitoring.md#caveatbrokenbundle
 
         - alert: CaveatRecordFailing
           expr: sum(increase(caveat_record_errors_total[5m])) > 0
@@ -70,7 +70,7 @@ spec:
             severity: warning
           annotations:
             summary: The record is refusing truths and reviews
-            runbook: docs/monitoring.md#caveatrecordfailing
+            runbook: docs/reference/monitoring.md#caveatrecordfailing
 
         - alert: CaveatDoubtfulTruths
           expr: max by (model) (caveat_doubtful_truths) >= 10
@@ -79,7 +79,7 @@ spec:
             severity: warning
           annotations:
             summary: 'Doubtful truths of "{{ $labels.model }}" wait for a person'
-            runbook: docs/monitoring.md#caveatdoubtfultruths
+            runbook: docs/reference/monitoring.md#caveatdoubtfultruths
 
         - alert: CaveatRecordDropping
           expr: sum by (model) (increase(caveat_record_dropped_total[5m])) > 0
@@ -88,7 +88,7 @@ spec:
             severity: warning
           annotations:
             summary: 'Answers of "{{ $labels.model }}" are not being recorded'
-            runbook: docs/monitoring.md#caveatrecorddropping
+            runbook: docs/reference/monitoring.md#caveatrecorddropping
 
     - name: caveat-drift
       rules:
@@ -116,7 +116,7 @@ spec:
             severity: warning
           annotations:
             summary: '{{ $value | humanizePercentage }} of the inputs to "{{ $labels.model }}" are unfamiliar'
-            runbook: docs/monitoring.md#caveatdrift
+            runbook: docs/reference/monitoring.md#caveatdrift
 
         - alert: CaveatPromiseBroken
           # One alert for each broken label or segment, or else one for the promise as a whole.
@@ -130,7 +130,7 @@ spec:
             summary: >-
               The audited truths of "{{ $labels.model }}" contradict its {{ $labels.promise }}
               promise{{ with $labels.label }} for the label "{{ . }}"{{ end }}{{ with $labels.segment }} in the segment "{{ . }}"{{ end }}
-            runbook: docs/monitoring.md#caveatpromisebroken
+            runbook: docs/reference/monitoring.md#caveatpromisebroken
 
         - alert: CaveatCandidateHeld
           expr: max by (model) (caveat_held_candidates) > 0
@@ -139,4 +139,4 @@ spec:
             severity: warning
           annotations:
             summary: 'A new version of "{{ $labels.model }}" is held, and waits for a decision'
-            runbook: docs/monitoring.md#caveatcandidateheld
+            runbook: docs/reference/monitoring.md#caveatcandidateheld

@@ -67,5 +67,5 @@ def test_the_default_backbone_is_its_pinned_revision_though_the_hub_has_moved_on
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
     backbone = Pretrained(DEFAULT_BACKBONE, (28, 28))
     assert (backbone.patch, backbone.mean.flatten().tolist()) == (14, [255] * 3)
-    terms = Path(__file__).parents[3].joinpath("docs/terms.md").read_text()
+    terms = Path(__file__).parents[3].joinpath("docs/reference/terms.md").read_text()
     assert all(name in terms and revision in terms for name, revision in REVISIONS.items())

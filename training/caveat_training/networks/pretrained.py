@@ -12,7 +12,7 @@ from caveat.errors import CaveatError
 
 DEFAULT_BACKBONE = "facebook/dinov2-small"
 DEFAULT_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
-# So that a change on the hub cannot change what a default trains. docs/terms.md lists them too.
+# So that a change on the hub cannot change what a default trains. docs/reference/terms.md lists them too.
 REVISIONS = {
     DEFAULT_BACKBONE: "ed25f3a31f01632728cabb09d1542f84ab7b0056",
     DEFAULT_ENCODER: "1110a243fdf4706b3f48f1d95db1a4f5529b4d41",
