@@ -16,6 +16,7 @@ from caveat.promises.base import Outcomes, Promise
 from caveat.record.audit import Auditor
 from caveat.record.database import open_record
 from caveat.record.examples import read_recorded
+from caveat.record.reading import find_answers
 from tests import sites, tiny
 from tests.record.loop import looping, run, shifted
 from tests.server.harness import eventually, running, samples, total
@@ -51,6 +52,24 @@ def test_one_labels_collapse_breaks_its_promises_and_suspends_what_could_hide_it
         metrics = samples(loop.service.client)
         assert total(metrics, "caveat_promise_part_broken", promise="missed", label="high") == 1
         assert total(metrics, "caveat_promise_suspended") == 1
+
+
+def test_suspended_answers_that_wait_for_their_truths_neither_end_the_suspension_nor_skew_a_repair(
+    bundles, tmp_path
+):
+    with looping(bundles, tmp_path, "classification") as loop, open_record(loop.record) as record:
+        examples = tiny.examples("classification", 200, 1)
+        loop.send(replace(examples, truths=[*examples.truths[:100], *["high"] * 100]))
+        assert loop.live()["suspended"] == ["missed"]
+        results = loop.client.predict(loop.name, tiny.examples(loop.name, 1000, 2).inputs * 3)
+        assert sum(result.suspended for result in results) > 500
+        eventually(lambda: loop.live()["audited"] == 3200)
+        live = loop.live()
+        assert (live["missed"]["status"], live["suspended"]) == ("broken", ["missed"])
+        assert len(read_recorded(record, loop.name, sites.predictor(loop.folder)).answers) == 200
+        waiting = list(find_answers(record, loop.name, verdict="ambiguous", labelled=False))
+        assert {answer.verdict for answer in waiting} == {"ambiguous"}
+        assert len(waiting) == sum(result.verdict == "ambiguous" for result in results)
 
 
 def test_a_suspension_reaches_every_replica_and_ends_when_the_promise_holds_again(bundles, tmp_path):

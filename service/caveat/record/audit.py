@@ -117,7 +117,7 @@ class Auditor:
         ]
         parts = [known[np.isin(known.arrivals, arrivals)] if again else known]
         if new := [answer for answer in unread if judgeable(self._predictor, answer)]:
-            columns = zip(*((a.id, a.arrival, a.time, case_key(a), a.verdict) for a in new), strict=True)
+            columns = zip(*((a.id, a.arrival, a.time, case_key(a), a.decided) for a in new), strict=True)
             ids, own, times, cases, verdicts = map(np.array, columns)
             parts.append(
                 _Audited(

@@ -109,6 +109,10 @@ class KeyedRequest(NamedTuple):
     first_id: str
 
 
+SUSPENDED = "suspended"
+"""Stored in place of `ambiguous` for an answer that a suspension held back, so that the audit can count it apart."""
+
+
 class NewAnswer(NamedTuple):
     """Encoded already, so that a buffer knows its size and holds nothing else alive."""
 
@@ -117,6 +121,7 @@ class NewAnswer(NamedTuple):
     model: str
     version: str
     verdict: str
+    """Or `SUSPENDED`."""
     audit: bool
     reference: str | None
     options: str
@@ -191,6 +196,11 @@ class Answer:
     context: Context | None = None
     doubtful: Doubt | None = None
 
+    @property
+    def decided(self) -> Verdict:
+        """The verdict that it would have had with no suspension."""
+        return "accept" if self.result.get("suspended") else self.verdict
+
 
 @dataclass(frozen=True, slots=True)
 class PastTruth:
@@ -204,7 +214,7 @@ class PastTruth:
 
 @dataclass(frozen=True, slots=True)
 class Audit:
-    """How the audit of one version stands. Both counts are by verdict."""
+    """How the audit of one version stands. Both counts are by `Answer.decided`."""
 
     labelled: dict[str, int]
     unlabelled: dict[str, int]

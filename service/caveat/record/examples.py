@@ -80,7 +80,7 @@ def read_recorded(
     fair = np.ones(len(cases), bool)
     for version in {answer.version for answer in cases}:
         own = [row for row, answer in enumerate(cases) if answer.version == version]
-        ids, verdicts = [cases[row].id for row in own], [cases[row].verdict for row in own]
+        ids, verdicts = [cases[row].id for row in own], [cases[row].decided for row in own]
         fair[own] = fair_sample(audit_of(record, model, version), ids, verdicts)
     left_out["of a case that was sent before"] = len(found) - len(cases)
     left_out["of the verdicts that get their truth more often than the rest"] = int((~fair).sum())

@@ -63,7 +63,7 @@ def _outcomes(record: Record, predictor: Predictor, answers: Sequence[Answer]) -
     decisions = Decisions(
         prediction,
         np.array([segments.get(result.get("segment", ""), NO_PART) for result in results]),
-        accepted=np.array([r["verdict"] == "accept" or r.get("suspended", False) for r in results]),
+        accepted=np.array([answer.decided == "accept" for answer in answers]),
         flagged=np.array([result["ood"] for result in results]),
         region=region,
     )

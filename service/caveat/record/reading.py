@@ -10,7 +10,7 @@ import sqlalchemy as sql
 from caveat.bundle.manifest import ModelSpec
 from caveat.errors import RecordError
 from caveat.record.database import Record, chunks
-from caveat.record.entries import Answer, Audit, Doubt, PastTruth, first_id
+from caveat.record.entries import SUSPENDED, Answer, Audit, Doubt, PastTruth, first_id
 from caveat.record.tables import aliases, answers, counts, inputs, truths, versions
 from caveat.record.truths import unpack_map
 from caveat.tasks.results import Verdict
@@ -108,7 +108,7 @@ def audit_of(record: Record, model: str, version: str) -> Audit:
     theirs = {"model": model, "version": version}
     with record.reading() as connection:
         for row in connection.execute(_AUDITED, theirs):
-            tally[row.labelled][row.verdict] += row.answers
+            tally[row.labelled]["accept" if row.verdict == SUSPENDED else row.verdict] += row.answers
         corrections, doubtful = (int(connection.scalar(q, theirs) or 0) for q in (_CORRECTIONS, _DOUBTFUL))
     return Audit(tally[True], tally[False], corrections, doubtful)
 
@@ -162,7 +162,8 @@ def buckets(
     verdict: str | None = None, audit: bool | None = None, labelled: bool | None = None
 ) -> list[Bucket]:
     flags = [(False, True) if flag is None else (flag,) for flag in (audit, labelled)]
-    return list(product(VERDICTS if verdict is None else (verdict,), flags[0], flags[1]))
+    stored = [*(VERDICTS if verdict is None else [verdict]), *[SUSPENDED] * (verdict in (None, "ambiguous"))]
+    return list(product(stored, flags[0], flags[1]))
 
 
 def first_in_buckets(
@@ -206,6 +207,7 @@ def _answers(whole: bool, only_labelled: bool = False) -> sql.Select[Any]:
 
 def _answer(record: Record, row: Any, whole: bool) -> Answer:
     id, time, model, version, verdict, audit, reference, options, result, truth, arrival = row[:11]
+    verdict = "ambiguous" if verdict == SUSPENDED else verdict
     said = orjson.loads(options), orjson.loads(result), truth and orjson.loads(truth)
     answer = Answer(id, time, model, version, verdict, audit, reference, *said, truth == "null", arrival)
     if whole:

@@ -23,7 +23,7 @@ from caveat.errors import RecordError, RecordUnavailableError
 from caveat.kinds import kind_of
 from caveat.record.buffer import Buffer
 from caveat.record.database import Record
-from caveat.record.entries import KeyedRequest, NewAnswer, Retention, first_id, id_after
+from caveat.record.entries import SUSPENDED, KeyedRequest, NewAnswer, Retention, first_id, id_after
 from caveat.server.batching.queued import Call, Render
 from caveat.server.counts import SharedCounts
 from caveat.server.models.registry import Registry
@@ -152,7 +152,7 @@ class Recorder:
                 now,
                 encoder.model,
                 encoder.version,
-                result.verdict,
+                SUSPENDED if result.suspended else result.verdict,
                 audit,
                 reference,
                 asked,

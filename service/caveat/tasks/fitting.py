@@ -15,7 +15,7 @@ from caveat.bundle.manifest import Manifest, TaskName
 from caveat.errors import InputError
 from caveat.inputs.categories import Categories
 from caveat.promises import Promises, Suspension
-from caveat.promises.base import Limits, unsupported
+from caveat.promises.base import Decisions, Limits, Part, unsupported
 from caveat.promises.missed import Missed, label_shares
 from caveat.tasks import TASKS
 from caveat.tasks.options import OPTIONS, Options, read_options
@@ -64,12 +64,17 @@ class OptionFitter:
             options = replace(
                 options, label_shares={label: shares[label] for label in shown if label in shares}
             )
-        guarding = [
-            (name, part)
-            for name, part in suspended
-            if self.promises.each[name].guards(limits, decisions, part).any()
-        ]
+        guarding = [each for each in suspended if self._could_guard(limits, decisions, *each)]
         return replace(options, suspensions=tuple(guarding))
+
+    def _could_guard(self, limits: Limits, calibration: Decisions, name: str, part: Part) -> bool:
+        """Tried on an answer of each label in the part's segment, since the calibration examples may have none."""
+        labels = len(self.manifest.labels)
+        possible = calibration[np.zeros(labels or 1, int)]
+        possible.segments = np.full(labels or 1, part.segment)
+        if labels:
+            possible.prediction = np.arange(labels)
+        return bool(self.promises.each[name].guards(limits, possible, part).any())
 
     def _least_error(self, label: str | None = None, /, **asked: Any) -> float | None:
         """The lowest `max_error` at which some input is accepted, as `label` if that is given."""
