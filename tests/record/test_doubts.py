@@ -1,5 +1,9 @@
 """Truths that wait for a person, and a reviewer's own truths, through a real server."""
 
+import json
+import shutil
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -167,3 +171,14 @@ def test_large_real_shifts_pass_and_absurd_values_do_not(draw, ordinary, far):
     known = KnownRange.of(Target(name="y", mean=train.mean(), scale=train.std()), draw(random, 300))
     assert np.mean([bool(known.doubt(value)) for value in ordinary(draw(random, 3000))]) < 0.002
     assert all(map(known.doubt, far))
+
+
+def test_the_scores_of_a_format_1_bundle_are_not_taken_for_its_truths(tmp_path):
+    folder = shutil.copytree(
+        Path(__file__).parents[1] / "fixtures/format-1/regression", tmp_path / "regression"
+    )
+    manifest = json.loads((folder / "manifest.json").read_text())
+    manifest["targets"][0]["mean"] = 0
+    (folder / "manifest.json").write_text(json.dumps(manifest))
+    with running(folder, record=str(tmp_path / "record")) as service:
+        assert Desk(service).send(-12, 0, 12, 5000)["doubtful"] == [3]

@@ -181,8 +181,10 @@ class TruthReader:
     def __init__(self, service: Service, model: str, spec: ModelSpec) -> None:
         truths, served = truths_of(spec), service.registry.models.get(model)
         # Of a model that is out of service, or has just been replaced, only `spec` is known.
-        same = served and served.predictor.manifest is spec
-        calibration = served.predictor.bundle.arrays.examples if served and same else None
+        current = served.predictor if served and served.predictor.manifest is spec else None
+        # A bundle that kept only scores has made-up truths.
+        real = current and not current.manifest.calibration.scores_only
+        calibration = current.bundle.arrays.examples if current and real else None
         self._doubt = truths.doubter(spec.targets, getattr(calibration, "truths", None))
         self._read_new = truths.read_new_label
         self._read = truths.request_reader(service.settings.max_map_bytes // 4)
