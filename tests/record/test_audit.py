@@ -1,6 +1,9 @@
 """The live check of a real service: what it sees, and what it suspends."""
 
+import gc
 import json
+import threading
+import weakref
 from dataclasses import replace
 
 import numpy as np
@@ -17,6 +20,7 @@ from caveat.record.audit import Auditor
 from caveat.record.database import open_record
 from caveat.record.examples import read_recorded
 from caveat.record.reading import find_answers
+from caveat.server.telemetry.promises import Audits
 from tests import sites, tiny
 from tests.record.loop import looping, run, shifted
 from tests.server.harness import eventually, running, samples, total
@@ -89,8 +93,21 @@ def test_a_suspension_reaches_every_replica_and_ends_when_the_promise_holds_agai
         assert (live["accepted_error"]["status"], live["suspended"]) == ("broken", [])
         results = loop.send(tiny.examples("regression", 60, 2), **asked)
         assert {(r.verdict, r.suspended) for r in results if not r.ood} == {("ambiguous", True)}
-        assert (loop.live()["accepted_error"]["status"], loop.live()["suspended"]) == ("holds", [])
-        assert "accept" in verdicts(loop, **asked)[1]
+        # The break is over, but its misses still make up too much of all the truths.
+        assert (loop.live()["accepted_error"]["status"], loop.live()["suspended"]) == ("unknown", [])
+        assert any(r.verdict == "accept" for r in loop.send(tiny.examples("regression", 60, 3), **asked))
+        assert loop.live()["accepted_error"]["status"] == "holds"
+
+
+def test_a_worker_that_audits_only_when_asked_lets_go_of_replaced_versions(bundles, record):
+    in_service = [sites.predictor(bundles / "regression")]
+    audits, old = Audits(record, in_service.copy, threading.TIMEOUT_MAX), weakref.ref(in_service[0])
+    audits.look(in_service[0])
+    in_service[0] = sites.predictor(bundles / "regression")
+    audits.look(in_service[0])
+    audits.close()
+    gc.collect()
+    assert old() is None
 
 
 def test_a_segments_collapse_is_seen_and_suspends_that_segment_alone(bundles, tmp_path):

@@ -98,8 +98,14 @@ class Audits:
         yield held
 
     def _auditor(self, predictor: Predictor, version: str) -> Auditor:
+        if predictor not in self._auditors:  # A worker that audits only when it is asked never refreshes.
+            self._forget_retired()
         own = self._auditors.setdefault(predictor, {})
         return own.get(version) or own.setdefault(version, Auditor(self._record, predictor, version=version))
+
+    def _forget_retired(self) -> None:
+        for retired in set(self._auditors) - set(self._in_service()):
+            self._auditors.pop(retired, None)
 
     def _follow(self, seconds: float) -> None:
         while not self._closed.wait(seconds):
@@ -109,8 +115,8 @@ class Audits:
                 log.exception("the live promises could not be checked")
 
     def _refresh(self) -> None:
-        for retired in set(self._auditors) - set(predictors := self._in_service()):
-            del self._auditors[retired]
+        self._forget_retired()
+        predictors = self._in_service()
         self._held = {each.bundle.name: _held(each.bundle.folder) for each in predictors}
         for predictor in predictors:
             try:
