@@ -50,6 +50,7 @@ def test_a_classifiers_report_has_every_plot_loads_nothing_and_keeps_names_as_te
         "What can be accepted",
         "Coverage by class",
         "False alarms by class",
+        "Missed by class",
         "Coverage at each confidence",
         "Width at each confidence",
         "Calibration curve",

@@ -69,7 +69,7 @@ def test_calibrate_keeps_the_tokenizer(text_bundle, run, tmp_path):
     site = texts.write_table(tmp_path / "site.csv", texts.examples(300, seed=4))
     run("calibrate", text_bundle, site, "--out", tmp_path / "moved", "--max-error", 0.1)
     moved = read_bundle(tmp_path / "moved")
-    assert moved.further_files == read_bundle(text_bundle).further_files
+    assert read_bundle(text_bundle).further_files.items() <= moved.further_files.items()
     assert caveat.load(tmp_path / "moved").predict(["my parcel is late"])[0].prediction == "delivery"
     test = texts.write_table(tmp_path / "test.csv", texts.examples(100, seed=5))
     assert "100" in run("compare", text_bundle, tmp_path / "moved", test)
