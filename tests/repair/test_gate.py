@@ -14,6 +14,8 @@ from caveat.bundle import read_bundle, write_bundle
 from caveat.bundle.manifest import Defaults
 from caveat.calibration.recalibrate import recalibrate
 from caveat.record.database import open_record
+from caveat.record.examples import read_recorded
+from caveat.repair.repair import repair
 from caveat.repair.repairer import Repairer, watch_folder
 from caveat.versions.history import read_history
 from tests import sites, tiny
@@ -184,3 +186,20 @@ def test_truths_of_an_earlier_model_of_the_same_name_trouble_nobody(served, bund
         loop.send(shifted("regression", 40, 2))
         said = " ".join(watch_folder(record, loop.folder.parent, None, None, lambda: True))
         assert re.search("broken: .* SHA-256.*Repaired ", said, re.S), said
+
+
+def test_a_mild_break_after_a_long_calm_is_not_lost_when_the_calm_is_cut_off(served):
+    with served("regression") as loop, open_record(loop.record) as record:
+        model, pool = sites.predictor(loop.folder), tiny.examples("regression", 3000, 1)
+        errors = np.abs(np.subtract([r.prediction for r in model.predict(pool.inputs)], pool.truths))
+        limits = {"max_error": 0.1, "tolerance": float(np.quantile(errors, 0.95))}
+        results = model.predict(pool.inputs, model.options(**limits))
+        accepted = np.array([result.verdict == "accept" for result in results])
+        right, wrong = (
+            iter(np.flatnonzero(accepted & ((errors > limits["tolerance"]) == is_wrong)).tolist())
+            for is_wrong in (False, True)
+        )
+        rows = [next(right if at % (20 if at < 600 else 5) else wrong) for at in range(820)]
+        loop.send(pool.take(rows), **limits)
+        cases = read_recorded(record, loop.name, model, None, len(rows))
+        assert repair(cases, model, model, 1, ["accepted_error"], force=False).done is not None

@@ -60,10 +60,13 @@ def repair(
     gate = Gate(evidence, current, evidence.site if base is current else None)
     # A slow drift has no clear start, but the run of misses does.
     if 0 < (first := min((c.since or 0 for c in gate.broken), default=0)) <= len(evidence) - _LONG_BREAK:
-        evidence = evidence.since(first)
-        gate = Gate(evidence, current, evidence.site if base is current else None)
+        run = evidence.since(first)
+        on_run = Gate(run, current, run.site if base is current else None)
+        # The test is lenient at first, so on the run alone it may miss the very break that it found.
+        if _confirms(on_run, broken) or not _confirms(gate, broken):
+            evidence, gate = run, on_run
     # A new version starts a new audit, so one that cures nothing would hide the break.
-    if broken and not force and not any(check.promise.name in broken for check in gate.broken):
+    if broken and not force and not _confirms(gate, broken):
         return Repair(_incurable(evidence), notes=notes)
 
     doubt = None if force else gate.doubt(base, evidence.site)
@@ -102,6 +105,10 @@ def repair(
     return Repair(verdict, done, gate.measured(candidate, trial), ids, notes)
 
 
+def _confirms(gate: Gate, broken: Sequence[str]) -> bool:
+    return any(check.promise.name in broken for check in gate.broken)
+
+
 def _incurable(evidence: Evidence) -> Verdict:
     causes = [f"{count:,} cases {why}" for why, count in evidence.unusable.items()]
     if outside := len(evidence.recent.outside):
@@ -109,6 +116,8 @@ def _incurable(evidence: Evidence) -> Verdict:
     said = f"the promises hold on the {len(evidence):,} usable cases since the last change"
     if causes:
         said += f". A repair cannot cover the {' and the '.join(causes)}: correct the inputs, or retrain"
+    else:
+        said += ", so the break may be over. Label more audited answers to settle that"
     return Verdict("waiting", said)
 
 
