@@ -91,3 +91,15 @@ def test_a_model_that_lacks_a_label_in_use_is_held(served, bundles, tmp_path):
     with served("classification") as loop:
         loop.send(tiny.examples("classification", 100, 1))
         assert "or lacks the labels" in promoting(loop, tmp_path / "renamed")
+
+
+def test_options_that_name_a_label_of_an_earlier_model_do_not_stop_the_gate(served, bundles, tmp_path):
+    bundle = read_bundle(bundles / "classification")
+    labels = tuple(label.replace("middle", "medium") for label in bundle.manifest.labels)
+    write_bundle(
+        replace(bundle, manifest=bundle.manifest.model_copy(update={"labels": labels})), tmp_path / "new"
+    )
+    with served("classification") as loop:
+        loop.send(tiny.examples("classification", 300, 1), max_missed={"middle": 0.3})
+        run("promote", tmp_path / "new", loop.folder, "--force")
+        assert "audited" in run("repair", loop.folder, "--record", loop.record)

@@ -53,7 +53,7 @@ class Gate:
 
     def __init__(self, evidence: Evidence, current: Predictor, site: Site | None = None) -> None:
         self._evidence, self._current, examples = evidence, current, evidence.recent.examples
-        self.asked = options_in_use(evidence.recent.answers)
+        self.asked = options_in_use(evidence.recent.answers, current.fitter)
         self.site = site or Site.observe(current, examples)
         self.trial = Trial.run(current, examples, self.asked, self.site)
         # Where cases that are left out may have raised the alarm, the rest must raise it again by themselves.

@@ -16,6 +16,7 @@ from caveat.calibration.site import Site
 from caveat.datasets.examples import Examples
 from caveat.datasets.segments import find_segments
 from caveat.engine.predictor import Predictor
+from caveat.errors import InputError
 from caveat.evaluation.evaluator import Evaluator
 from caveat.heads.rows import Rows
 from caveat.promises import Promises
@@ -32,13 +33,22 @@ BROKEN = 7.0
 _PART_MORE = 2.0
 
 
-def options_in_use(answers: Sequence[Answer]) -> Asked:
+def options_in_use(answers: Sequence[Answer], fitter: OptionFitter) -> Asked:
     """Of the latest requests, the commonest first. A photo's lens is part of its input."""
     used = Counter(
         orjson.dumps({name: value for name, value in answer.options.items() if name != "field_of_view"})
         for answer in answers[-500:]
     )
-    return [orjson.loads(options) for options, _ in used.most_common(20)]
+    return [_meaningful(orjson.loads(options), fitter) for options, _ in used.most_common(20)]
+
+
+def _meaningful(options: dict[str, Any], fitter: OptionFitter) -> dict[str, Any]:
+    """Those that an earlier model answered may name a label that this one lacks."""
+    try:
+        fitter.limits(fitter.defaults | read_options(options))
+    except InputError:
+        return {name: options[name] for name in ("confidence", "false_alarm_rate")}
+    return options
 
 
 class Check(NamedTuple):
