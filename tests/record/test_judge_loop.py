@@ -136,3 +136,27 @@ def test_evaluate_reports_and_calibrate_follows_a_worse_llm(judge, command, tmp_
     said = " ".join(command("evaluate", "again", later, "--max-error", 0.2).split())
     assert "accepted-error promise holds" in said
     assert "Neither is clearly better" in command("compare", judge[0], "again", later)
+
+
+def test_grades_that_do_not_name_the_label_cannot_show_that_its_limit_holds(service):
+    rows = judges.log(400, seed=8)
+    results = service.caveat.predict("router", rows, max_missed={"login": 0.1})
+
+    def missed_once_graded(wrong):
+        grades = [
+            {"id": result.id, "right": result.verdict != "accept" or at % 2 == 0 or not wrong}
+            for at, result in enumerate(results)
+        ]
+        service.caveat.feedback("router", grades)
+        missed = service.caveat.promises("router")["missed"]
+        return [(each["status"], each["observed"]) for each in (missed, *missed["parts"])]
+
+    assert missed_once_graded(wrong=False) == [("holds", 0)] * 2
+    assert missed_once_graded(wrong=True) == [("unknown", 0)] * 2
+
+
+def test_a_reviewers_grade_is_stored_with_confirm_too(service):
+    (result,) = service.caveat.predict("router", judges.log(1))
+    for right in (True, False):
+        grade = {"id": result.id, "reviewer": "ann", "right": right, "confirm": True}
+        assert service.client.post("/review/label", json=grade).json()["truth"] == {"right": right}

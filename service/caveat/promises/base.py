@@ -176,6 +176,10 @@ class Promise(ABC, Generic[Fitted]):
         """The answers that go to a person while `part` is broken."""
         return np.zeros(len(decisions.accepted), bool)
 
+    def unplaced(self, outcomes: Outcomes) -> Integers:
+        """The rows of the misses that could belong to any part, since their truths do not say which."""
+        return np.zeros(0, int)
+
     @classmethod
     def shown(cls, missed: float) -> float:
         """The share that people are shown, from the share that is missed."""

@@ -107,6 +107,9 @@ class Missed(Promise[Floats | None]):
             return np.full(len(decisions.accepted), promised.any())
         return np.asarray((decisions.prediction != part.label) & promised[part.label])
 
+    def unplaced(self, outcomes: Outcomes) -> Integers:
+        return np.flatnonzero((outcomes.labels == NO_PART) & (outcomes.misses > 0))
+
     def least_levels(self) -> Floats:
         """For each label, the lowest limit that its examples can show to hold: that at which none may be missed."""
         counts = [self._independent(at) for at in range(len(self.manifest.labels))]

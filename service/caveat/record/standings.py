@@ -68,6 +68,7 @@ def standing_of(
     answers = promise.answers
     # Near copies calibrate little better than one of them.
     worth, found = len(np.unique(answers.groups)) / len(answers), {}
+    unplaced = promise.unplaced(outcomes)
     for part, rows in outcomes.parts():
         own, is_part = outcomes[rows], part != TOTAL
         limits = tolerances(own, round(worth * promise.calibrated(part)), is_part)
@@ -82,7 +83,8 @@ def standing_of(
         )
         if start is None:
             # A small calibration set excuses much, which is no reason to say that the promise holds.
-            fewest = Share(float(own.misses.mean()), len(rows), len(rows)).bounds[0]
+            misses = outcomes.misses[np.union1d(rows, unplaced)]
+            fewest = Share(float(misses.mean()), len(misses), len(misses)).bounds[0]
             sound = len(rows) >= FEWEST_TO_HOLD and bias >= 0 and fewest <= _FAR_SHORT * own.promised.mean()
             standing.status = "holds" if sound else "unknown"
         else:

@@ -40,8 +40,7 @@ class ModelHistory(BaseModel):
     repair_waits: str | None = Field(description="Why the repairer has not repaired a broken promise")
     promises: dict[str, Any] | None = Field(
         None,
-        description="As `/promises` gives them. The share of answers that is audited. Null if the service "
-        "keeps no record",
+        description="As `/promises` gives them. Null if the service keeps no record",
     )
     timeline: dict[str, list[Point]] = Field(
         {}, description=f"Each promise over time, through the last {_PLOTTED_VERSIONS} versions"

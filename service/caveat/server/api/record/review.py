@@ -98,7 +98,7 @@ async def label(request: Request, service: Keyed, recorder: Recording, key: KeyN
     """
 
     def store(given: ReviewLabel) -> RecordedAnswer:
-        confirms = given.confirm and given.truth is None and not given.foreign
+        confirms = given.confirm and given.truth is None and given.right is None and not given.foreign
         answer = find_answer(recorder, given.id, whole=confirms)
         model, spec = find_model(service, answer.model)
         if confirms and (answer.doubtful or answer.arrival):
