@@ -34,7 +34,7 @@ def trained(tmp_path_factory):
 
 def test_a_model_trained_on_maps_with_holes_answers_new_photos_in_metres(trained):
     fresh = tiny.examples("depth", 60, seed=1)
-    results = caveat.load(trained).predict(fresh.inputs, map_size="input")
+    results = caveat.load(trained).predict(fresh.inputs, map_size="input", field_of_view=70)
     truth = np.array(fresh.truths)
     error = np.log(np.array([result.prediction for result in results]) / truth)
     assert np.abs(error).mean() < 0.6 * np.abs(np.log(truth / np.median(truth))).mean()
@@ -55,6 +55,7 @@ def test_the_manifest_names_the_flags_and_keeps_the_photos_aspect_ratio(trained)
 
 def test_the_bundle_knows_its_camera_and_the_lenses_that_training_imitated(trained):
     camera = json.loads((trained / "manifest.json").read_text())["camera"]
+    assert camera.pop("unknown_lens_scale") > 0
     assert camera == pytest.approx(dict(field_of_view=70, reference=70, narrowest=38.6, widest=90), abs=0.05)
 
 

@@ -87,9 +87,9 @@ def test_a_photo_folder_trains_on_a_local_backbone_that_sees_each_photo_once(bac
             )
     runs, run = Counter(), Runtime.run
 
-    def counted(runtime, tensor):
-        runs.update(photo.tobytes() for photo in tensor if photo.ndim == 3 and photo.any())
-        return run(runtime, tensor)
+    def counted(runtime, arrays):
+        runs.update(photo.tobytes() for photo in arrays["input"] if photo.ndim == 3 and photo.any())
+        return run(runtime, arrays)
 
     monkeypatch.setattr(Runtime, "run", counted)
     monkeypatch.setattr(recipe, "finish", finished := Mock(wraps=recipe.finish))
