@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from caveat.bundle import read_bundle
+from caveat.bundle.folder import MANIFEST
 from caveat.calibration.site import Site
 from caveat.datasets.known import CALIBRATED, seen_by
 from caveat.engine.predictor import Predictor
@@ -55,6 +56,13 @@ def promote(
     versions, new = Versions(folder), Predictor(read_bundle(candidate), "cpu")
     name = name or read_bundle(folder).name
     version, seen, wait_for = new.bundle.version, None, (0, 0)
+    # An imported model does not say which cases trained it, and it may have been retrained on an export.
+    if since is None and new.manifest.imported and new.bundle.graph != read_bundle(folder).graph:
+        since = (candidate / MANIFEST).stat().st_mtime
+        yield (
+            f"note: {version} is an imported model, so only answers given after the import judge it. "
+            "If it was not trained on earlier ones, add those with --since"
+        )
     while True:
         try:
             history = read_history(folder)
