@@ -193,3 +193,8 @@ def test_a_folder_that_holds_anything_else_is_never_replaced(folder):
 def test_an_unknown_model_lists_the_shipped_ones(name):
     with pytest.raises(caveat.BundleError, match="concrete"):
         caveat.load(name)
+
+
+def test_a_folder_of_bundles_is_refused_with_the_name_of_one(bundles):
+    with pytest.raises(caveat.BundleError, match=r"folder of bundles: name one, such as .*classification$"):
+        read_bundle(bundles)

@@ -174,7 +174,7 @@ def test_a_refusal_carries_the_servers_status_and_message(client, url, monkeypat
     monkeypatch.setenv("CAVEAT_API_KEY", KEY + "\n")
     with caveat.Client(url) as keyed, caveat.Client(url, api_key="wrong") as wrong:
         assert len(keyed.models()) == len(tiny.NAMES)
-        with pytest.raises(caveat.ServiceError, match="401: the API key is missing or wrong"):
+        with pytest.raises(caveat.ServiceError, match=r"401: the API key is missing or .* CAVEAT_API_KEY"):
             wrong.models()
 
 

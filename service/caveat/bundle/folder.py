@@ -207,6 +207,8 @@ def _read(folder: Path, name: str) -> bytes:
             return (folder / INCOMING / name).read_bytes()
         return (folder / name).read_bytes()
     except OSError as error:
+        if name == MANIFEST and (inside := min(folder.glob(f"[!.]*/{MANIFEST}"), default=None)):
+            raise BundleError(f"this is a folder of bundles: name one, such as {inside.parent}") from None
         raise BundleError(f"cannot read {name}: {error.strerror}") from None
 
 

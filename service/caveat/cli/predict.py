@@ -97,4 +97,4 @@ def predict(
         )
     if out:
         verdicts = ", ".join(f"{count:,} {verdict}" for verdict, count in sorted(tally.verdicts.items()))
-        click.echo(f"Scored {scored:,} into {out}. {verdicts}".strip(), err=True)
+        click.echo(f"Scored {scored:,} input(s) into {out}{f': {verdicts}' * bool(verdicts)}.", err=True)

@@ -112,4 +112,8 @@ def _refusal(response: httpx.Response, detail: Any, place: str) -> CaveatError:
         case [{"loc": [_, *field], "msg": str(reason)}, *_]:
             return kind(reason, field=field[0] if field else None)
     message = f"{place} answered {status}: {detail if isinstance(detail, str) else response.reason_phrase}"
+    if status == 401:
+        message = (
+            f"{place} answered 401: the API key is missing or wrong. Set CAVEAT_API_KEY, or api_key in Python"
+        )
     return LimitError(message) if status == 413 else ServiceError(message, status)

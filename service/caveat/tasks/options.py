@@ -47,7 +47,7 @@ class Option:
 
 def _share(value: Any) -> float:
     if not isinstance(value, Real) or not 0 < value < 1:  # type: ignore[operator]
-        raise InputError("must be a number between 0 and 1, both excluded")
+        raise InputError("must be a number between 0 and 1, both excluded, such as 0.05 for 5%")
     return float(value)
 
 

@@ -117,7 +117,9 @@ def _better_labels(source: Converted, answers: Floats, truths: Integers) -> str 
 
 def _check_order(source: Converted, answers: Floats, truths: Array) -> None:
     if source.labels and (flags := _better_labels(source, answers, truths)):
-        raise CaveatError(f"DATA contradicts that {_order(source)}. Their order seems to be: {flags}")
+        raise CaveatError(
+            f"it was assumed that {_order(source)}, but DATA shows otherwise. Their order seems to be: {flags}"
+        )
 
 
 def _best_alternative(

@@ -30,7 +30,7 @@ def split_table(
     own = first == np.arange(len(first))
     if not own.all():
         say(
-            f"{(~own).sum():,} rows are exact copies of others: each stays with its original, and only trains"
+            f"{(~own).sum():,} row(s) are exact copies of others: each stays with its original, and only trains"
         )
     groups = table.groups if table.groups is not None or own.all() else first
     if (alike := same_texts(table)) is not None:
