@@ -206,8 +206,8 @@ def _answers(whole: bool, only_labelled: bool = False) -> sql.Select[Any]:
 
 
 def _answer(record: Record, row: Any, whole: bool) -> Answer:
-    id, time, model, version, verdict, audit, reference, options, result, truth, arrival = row[:11]
-    verdict = "ambiguous" if verdict == SUSPENDED else verdict
+    id, time, model, version, stored, audit, reference, options, result, truth, arrival = row[:11]
+    verdict: Verdict = "ambiguous" if stored == SUSPENDED else stored
     said = orjson.loads(options), orjson.loads(result), truth and orjson.loads(truth)
     answer = Answer(id, time, model, version, verdict, audit, reference, *said, truth == "null", arrival)
     if whole:
