@@ -133,7 +133,9 @@ def test_the_record_keeps_texts_for_export_repair_and_compare(text_bundle, run, 
         live = client.promises("tickets")["coverage"]
         assert live["status"] == "broken", live
 
-        run("repair", served, "--record", record)
+        # So many other truths look like a mix-up, so a person must decide.
+        assert "Held a repair" in run("repair", served, "--record", record)
+        run("repair", served, "--record", record, "--force")
         repaired = read_bundle(served)
         assert repaired.further_files == read_bundle(text_bundle).further_files
         eventually(lambda: client.model("tickets")["version"] == repaired.version != results[0].version)

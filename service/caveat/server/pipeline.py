@@ -125,7 +125,7 @@ class Handler:
         started, http, model = perf_counter(), self.http, self._model
         # Compressed bodies take little of the byte budget, so many can be waiting for the parsers.
         if self.status or started > http.deadline:
-            raise late(http.limits)
+            raise late(http.deadline - http.started)
         body, self._pieces = b"".join(self._pieces), []
         if b"content-encoding" in http.headers:
             body = http.inflate(body)
@@ -165,6 +165,7 @@ class Handler:
         render = recorder.recording(call, inputs) if recorder else call.render
         queued = QueuedCall(
             self.http.reservation,
+            self.http.started,
             self.http.deadline,
             inputs,
             len(inputs),

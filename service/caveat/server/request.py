@@ -44,8 +44,8 @@ def request_id(headers: dict[bytes, bytes]) -> bytes:
     return given if given and _PLAIN_ID.fullmatch(given) else b"%b-%x" % (_id_prefix(), next(_ID_COUNTER))
 
 
-def late(limits: Settings) -> Refusal:
-    return Refusal(504, f"no answer within the deadline of {limits.timeout_seconds:.3g} s")
+def late(seconds: float) -> Refusal:
+    return Refusal(504, f"no answer within the deadline of {seconds:.3g} s")
 
 
 class HttpRequest:

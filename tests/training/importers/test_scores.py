@@ -242,5 +242,5 @@ def test_the_summary_can_come_from_test_data(tmp_path):
 
 def test_the_help_lists_the_command_and_no_flag_of_training():
     said = " ".join(run("import --help").output.split())
-    assert "labelled examples that did not train it" in said
+    assert "labelled examples that did not train the model" in said
     assert "--from" not in said and "--epochs" not in said

@@ -164,7 +164,7 @@ class Batcher:
         """One timer serves every deadline."""
         now, alive = perf_counter(), self.alive
         for call in [call for call in self._admitted if not alive or now > call.deadline]:
-            self.settle(call, late(self._settings) if alive else Refusal(503, _STOPPED))
+            self.settle(call, late(call.deadline - call.started) if alive else Refusal(503, _STOPPED))
         self._sweep_due = bool(self._admitted)
         if self._sweep_due:
             self._loop.call_later(_SWEEP_SECONDS, self._sweep)

@@ -40,6 +40,7 @@ class Call:
 @dataclass(slots=True, eq=False)
 class QueuedCall:
     reservation: Reservation
+    started: float
     deadline: float
     inputs: list[Any]
     """Emptied once they are decoded."""
