@@ -17,7 +17,8 @@ from caveat.server.transport.accepting import accepting
 from caveat.server.transport.balancing import Balancer
 
 STOPS = (signal.SIGTERM, signal.SIGINT)
-BACKLOG = 2048
+# A connection that finds it full waits a second for its own retry. Linux allows no more by default.
+BACKLOG = 4096
 
 log = logging.getLogger(__name__)
 
