@@ -54,6 +54,15 @@ time_option = click.option(
 by_option = click.option(
     "--by", metavar="COLUMN", help="Apply the promises within each value of this category or boolean feature."
 )
+wenn_method_option = click.option(
+    "--method",
+    type=click.Choice(["wenn", "enn"]),
+    default="wenn",
+    help="The training method. wenn also trains on generated outliers, and enn does not.",
+)
+beta_option = click.option(
+    "--beta", type=WEIGHT, help="The weight of the generated outliers in the loss (WENN's β).  [default: 0.2]"
+)
 lambda_option = click.option(
     "--lambda",
     "evidence_weight",

@@ -7,11 +7,12 @@ import click
 
 from caveat.cli.job_options import (
     EXISTING,
-    WEIGHT,
+    beta_option,
     coverage_option,
     example_option,
     image_example,
     job_options,
+    wenn_method_option,
 )
 from caveat.cli.training import train_images
 from caveat.job import Job
@@ -29,15 +30,8 @@ from caveat.job import Job
     type=click.IntRange(16, 2048),
     help="The longer side that the model sees, in pixels.  [default: 224 if pretrained, else at most 64]",
 )
-@click.option(
-    "--method",
-    type=click.Choice(["wenn", "enn"]),
-    default="wenn",
-    help="The training method. wenn also trains on generated outliers, and enn does not.",
-)
-@click.option(
-    "--beta", type=WEIGHT, help="The weight of the generated outliers in the loss (WENN's β).  [default: 0.2]"
-)
+@wenn_method_option
+@beta_option
 @click.option(
     "--loss",
     type=click.Choice(["belief", "squared"]),

@@ -7,11 +7,12 @@ import click
 
 from caveat.cli.job_options import (
     EXISTING,
-    WEIGHT,
+    beta_option,
     coverage_option,
     encoder_options,
     job_options,
     text_example,
+    wenn_method_option,
 )
 from caveat.cli.training import train_text
 from caveat.datasets.tables.texts import read_texts
@@ -33,15 +34,8 @@ from caveat.job import Job
 )
 @reading_options
 @encoder_options
-@click.option(
-    "--method",
-    type=click.Choice(["wenn", "enn"]),
-    default="wenn",
-    help="The training method. wenn also trains on generated outliers, and enn does not.",
-)
-@click.option(
-    "--beta", type=WEIGHT, help="The weight of the generated outliers in the loss (WENN's β).  [default: 0.2]"
-)
+@wenn_method_option
+@beta_option
 @click.option(
     "--outliers", type=EXISTING, help="A table of texts that the model should learn to flag as unfamiliar."
 )
