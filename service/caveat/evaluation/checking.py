@@ -72,5 +72,5 @@ def check_all(
 
 
 def _rows_by_value(outcomes: Outcomes, values: Integers, by: Segments) -> dict[str, Integers]:
-    rows = np.flatnonzero(~np.isnan(outcomes.misses + outcomes.promised))
+    rows = np.flatnonzero(outcomes.checked)
     return {(*by.values, OTHER_VALUES)[at]: rows[values[rows] == at] for at in np.unique(values[rows])}

@@ -126,9 +126,14 @@ class Outcomes(Rows):
         )
         return cls(np.where(counted, misses, np.nan), shares, averaged, own_labels, own_segments)
 
+    @property
+    def checked(self) -> Flags:
+        """The answers that count, and were promised something."""
+        return ~np.isnan(self.misses + self.promised)
+
     def parts(self) -> Iterator[tuple[Part, Integers]]:
         """The total and then each part, with the rows that count in it and were promised something."""
-        rows = np.flatnonzero(~np.isnan(self.misses + self.promised))
+        rows = np.flatnonzero(self.checked)
         if len(rows):
             yield TOTAL, rows
         for name, column in (("label", self.labels[rows]), ("segment", self.segments[rows])):

@@ -83,14 +83,14 @@ class Auditor:
         with self._lock:
             sample, bias = self._samples[promise]
         found = sample.outcomes[promise]
-        return found[~np.isnan(found.misses + found.promised) & (bias == 0)]
+        return found[found.checked & (bias == 0)]
 
     def timeline(self) -> dict[str, list[dict[str, Any]]]:
         """At the last look: for each promise a few points, each of some truths in a row."""
         found: dict[str, list[dict[str, Any]]] = {}
         for name, (sample, _) in self._samples.items():
             outcomes, shown = sample.outcomes[name], self._predictor.promises.each[name].shown
-            promised = ~np.isnan(outcomes.misses + outcomes.promised)
+            promised = outcomes.checked
             rows = np.flatnonzero(promised if promised.any() else ~np.isnan(outcomes.misses))
             found[name] = [
                 {

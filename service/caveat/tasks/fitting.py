@@ -117,8 +117,9 @@ class OptionFitter:
                 else "applies only to a depth model",
                 field="field_of_view",
             )
+        limits = self.limits(given)
         for promise in self.promises.each.values():
-            promise.require_support(self.limits(given))
+            promise.require_support(limits)
         if "tolerance" in asked and "max_error" not in given:
             raise InputError("has no effect without max_error", field="tolerance")
         options = self.fit(given, suspended)
